@@ -1,0 +1,1 @@
+"""The `sdfkit` command. It uses only the public names of the library."""

@@ -1,0 +1,1 @@
+"""File or arrays -> clean triangles."""
