@@ -27,6 +27,7 @@ _TYPES = {
     **{b"int8": "b", b"uint8": "B", b"int16": "h", b"uint16": "H", b"int32": "i", b"uint32": "I"},
     **{b"int64": "q", b"uint64": "Q", b"float16": "e", b"float": "f", b"float32": "f", b"double": "d", b"float64": "d"},
 }
+_CORNER_LISTS = (b"vertex_indices", b"vertex_index")
 _HEADER_END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*", re.IGNORECASE)
 
 
@@ -85,10 +86,10 @@ def _header(text: bytes) -> tuple[str, list[_Element]]:
             case [b"element", name, count] if re.fullmatch(rb"\d{1,30}", count):
                 check_counts(**{"triangles" if name == b"face" else "vertices": int(count)})
                 elements.append(_Element(name, int(count), []))
-            case [b"property", b"list", length, value, name] if elements and {length, value} <= _TYPES.keys():
+            case [b"property", b"list", length, value, name, *_] if elements and {length, value} <= _TYPES.keys():
                 elements[-1].properties.append(_Property(name, code(value), code(length)))
-            case [b"property", value, name] if elements and value in _TYPES:
-                elements[-1].properties.append(_Property(name, code(value), None))
+            case [b"property", value, *names] if elements and value in _TYPES:
+                elements[-1].properties.append(_Property(b" ".join(names), code(value), None))
             case [b"format" | b"element" | b"property", *_]:
                 raise damaged(f"line {number} ({quoted(line)}) is not a valid line of a PLY header")
     if order is None:
@@ -178,8 +179,11 @@ def _mesh(columns: dict[tuple[bytes, bytes], _Column]) -> Triangles:
         raise damaged("it has no triangles, as it has no vertices with x, y and z")
     vertices = np.stack(coordinates, axis=1, dtype=np.float64)
     corners, sizes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    face_properties = {name for element, name in columns if element == b"face"}
+    if face_properties and face_properties.isdisjoint(_CORNER_LISTS):
+        raise damaged("its faces have no list named 'vertex_indices'")
     for (element, name), (values, lengths) in columns.items():
-        if lengths is None or name not in (b"vertex_indices", b"vertex_index"):
+        if lengths is None or name not in _CORNER_LISTS:
             continue
         indices = whole(values) if values.dtype.kind == "f" else values.astype(np.int64)
         if element == b"face":

@@ -20,9 +20,8 @@ PROBE_BYTES = 2**14
 # Text or noise read as coordinates is many orders of magnitude larger or smaller than the mesh.
 PLAUSIBLE_RATIO = 1e5
 
-_FACET_START = rb"facet\s+normal|outer\s+loop"
 # A name may hold any word, and runs to the end of the line unless the whole file is one line.
-_NAME = re.compile(rb"solid[^\n]*?(?=" + _FACET_START + rb"|\n|\Z)")
+_NAME = re.compile(rb"solid[^\n]*?(?=facet\s+normal|outer\s+loop|\n|\Z)")
 
 
 def read(path: Path) -> Triangles:
@@ -33,7 +32,7 @@ def read(path: Path) -> Triangles:
     # Many binary files also begin with "solid", so that word decides nothing.
     if size != HEADER_BYTES + declared * FACET.itemsize:
         probe = plain_text(head)
-        if re.search(_FACET_START, probe):
+        if re.search(rb"loop\s+vertex", probe):
             return _read_text(path)
         if b"\0" not in head:
             if probe.lstrip().startswith(b"solid"):

@@ -16,7 +16,7 @@ from sdfkit.mesh.formats.triangles import Floats, Integers
 BLOCK_BYTES = 2**19
 # Stands for a line break that does not end the statement, so that messages still count it.
 SOFT_BREAK = b"\v"
-# Whole numbers are parsed as float64, which holds them exactly up to here.
+# All numbers are kept as float64, which holds whole ones exactly up to here.
 LARGEST_WHOLE = 2**53
 # Of a line or word quoted in a message.
 QUOTED_CHARACTERS = 60
@@ -48,6 +48,11 @@ def quoted(text: bytes) -> str:
 
 def parse_numbers(text: bytes) -> Floats:
     """Numbers between white space. Raises ValueError for anything else."""
+    # Most of a file is indices, which parse eight times faster as integers. Those saturate instead of overflowing.
+    if b"." not in text and not text.translate(None, b"0123456789 \n"):
+        integers = np.fromstring(text + b" 0", np.int64, sep=" ")
+        if integers.max() <= LARGEST_WHOLE:
+            return integers[:-1].astype(np.float64)
     if b"," in text:
         text = text.replace(b", ", b" ")
         # Beside decimal points, a comma may group thousands, so it is left to fail.
@@ -70,7 +75,8 @@ def whole(values: Floats) -> Integers:
 
 def spans(starts: Integers, lengths: Integers) -> Integers:
     """The ranges that begin at `starts`, one after another."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(int(lengths.sum()))
+    shifts: Integers = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))
 
 
 class Words:
@@ -78,7 +84,7 @@ class Words:
 
     def __init__(self, block: bytes, first_line: int) -> None:
         self._block, self._first_line = block, first_line
-        self._bytes = np.frombuffer(block + b"\n", np.uint8)
+        self._bytes: NDArray[np.uint8] = np.frombuffer(block + b"\n", np.uint8)
         edges = np.flatnonzero(np.diff(self._bytes > ord(" "), prepend=False))
         self._starts, self._ends = edges[::2], edges[1::2]
 
@@ -93,11 +99,11 @@ class Words:
 
     def letters(self, words: Integers, position: int) -> NDArray[np.uint8]:
         """The character at `position` in each of `words`, or the blank that follows a shorter word."""
-        return np.asarray(self._bytes[np.minimum(self._starts[words] + position, self._ends[words])])
+        return self._bytes[np.minimum(self._starts[words] + position, self._ends[words])]
 
     def find(self, keyword: bytes, among: Integers | None = None) -> Integers:
         """The words that are `keyword`."""
-        words = np.arange(len(self)) if among is None else among
+        words: Integers = np.arange(len(self)) if among is None else among
         words = words[self._ends[words] - self._starts[words] == len(keyword)]
         for position, letter in enumerate(keyword):
             words = words[self.letters(words, position) == letter]
