@@ -1,0 +1,1 @@
+"""Choice of device, and CPU threads over Warp launches."""

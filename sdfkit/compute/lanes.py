@@ -1,0 +1,82 @@
+"""Packets of eight lanes, which make one Warp kernel fast on both kinds of device.
+
+A Warp thread that needs the same work done at eight nearby points holds them in `Lanes`, and loops over them
+with no branch. On a CPU the compiler turns that loop into single vector instructions; on a GPU the eight points
+share every load. A lane loop stays vectorised only while its body works on plain scalars: no `if`, no `and`, no
+array access, no `vec3` temporary, and no `Lanes` read out of a struct (Warp would copy them for each lane).
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import warp as wp
+
+LANES = 8
+
+if TYPE_CHECKING:
+    Lanes = Any
+    IntLanes = Any
+    Packet = Any
+else:
+    Lanes = wp.types.vector(LANES, float)
+    IntLanes = wp.types.vector(LANES, int)
+    Packet = wp.types.matrix((3, LANES), float)  # eight points, one a column
+
+KERNEL_OPTIONS = {
+    "enable_backward": False,
+    # Warp must leave lane loops rolled: LLVM vectorises loops far more reliably than unrolled code.
+    "max_unroll": 0,
+    # Warp emits one statement for each operation, so multiplies and adds fuse only across statements.
+    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or ''} -ffp-contract=fast",
+}
+
+
+@wp.func
+def larger(a: float, b: float) -> float:
+    """`wp.max` without its test for NaN: one instruction instead of four."""
+    return wp.where(a > b, a, b)
+
+
+@wp.func
+def smaller(a: float, b: float) -> float:
+    return wp.where(a < b, a, b)
+
+
+@wp.func
+def corner(lane: int) -> wp.vec3i:
+    """The corner of the unit cube that a lane stands for; z varies fastest, as in the grids."""
+    return wp.vec3i(lane >> 2, (lane >> 1) & 1, lane & 1)
+
+
+@wp.func
+def point(packet: Packet, lane: int) -> wp.vec3:
+    return wp.vec3(packet[0, lane], packet[1, lane], packet[2, lane])
+
+
+@wp.func
+def cube_packet(lower: wp.vec3i, side: int) -> Packet:
+    """The corners of a cube."""
+    packet = Packet()
+    for lane in range(LANES):
+        p = lower + corner(lane) * side
+        packet[0, lane] = float(p[0])
+        packet[1, lane] = float(p[1])
+        packet[2, lane] = float(p[2])
+    return packet
+
+
+@wp.func
+def gather_packet(points: wp.array[wp.vec3], first: int) -> Packet:
+    """Eight points of an array. Past its end, the last one repeats."""
+    packet = Packet()
+    for lane in range(LANES):
+        p = points[wp.min(first + lane, points.shape[0] - 1)]
+        packet[0, lane] = p[0]
+        packet[1, lane] = p[1]
+        packet[2, lane] = p[2]
+    return packet
+
+
+@wp.func
+def unravel(index: int, shape: wp.vec3i) -> wp.vec3i:
+    row = index // shape[2]
+    return wp.vec3i(row // shape[1], row % shape[1], index % shape[2])

@@ -1,0 +1,195 @@
+"""A bounding-box tree over triangles, built in parallel, that kernels walk for themselves.
+
+Warp's own tree answers one point at a time. This one is open, so that a packet of eight points, or a tile of 64
+rays, can share one walk. It is the radix tree of the triangles' Morton codes (Karras 2012): each node owns a run of
+the sorted triangles, and can find that run without its parent.
+
+Node 0 is the root. The node that splits its run after triangle `s` has its children at `2 s + 2` and `2 s + 3`.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.facet import Facet, make_facet
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+LEAF = 4  # triangles, at most: testing one costs about as much as visiting a node
+BLOCK = 64  # triangles whose boxes are merged beforehand, so that the long runs near the root are quick to bound
+_CODE_BITS = 12  # for each axis
+_INDEX_BITS = 27  # the rest of a 63-bit key: the triangle's number, which makes keys unique
+
+if TYPE_CHECKING:
+    Stack = Any
+else:
+    Stack = wp.types.vector(64, int)  # a path is no longer than a key
+
+
+@wp.struct
+class Node:
+    lower: wp.vec3
+    first: int  # the first child; for a leaf, the first triangle
+    upper: wp.vec3
+    count: int  # of a leaf's triangles; otherwise -1 - axis, the axis along which the children lie
+
+
+@wp.struct
+class TreeData:
+    nodes: wp.array[Node]
+    triangles: wp.array[wp.mat33]  # one corner a row
+    facets: wp.array[Facet]
+
+
+@dataclass(frozen=True)
+class Tree:
+    data: TreeData
+    order: npt.NDArray[np.int32]  # for each triangle of the tree, its number in the input
+    runs: Any  # for each node, its first and last triangle; (0, -1) in a slot that no node uses
+
+
+@wp.func
+def lower_corner(triangle: wp.mat33) -> wp.vec3:
+    return wp.min(wp.min(triangle[0], triangle[1]), triangle[2])
+
+
+@wp.func
+def upper_corner(triangle: wp.mat33) -> wp.vec3:
+    return wp.max(wp.max(triangle[0], triangle[1]), triangle[2])
+
+
+@wp.func
+def overlaps(node: Node, lower: wp.vec3, upper: wp.vec3) -> bool:
+    return wp.max(wp.max(node.lower - upper, lower - node.upper)) <= 0.0
+
+
+@wp.func
+def _spread(value: float) -> wp.int64:
+    """Put two zeros between the bits of a whole number."""
+    bits = wp.int64(wp.clamp(int(value), 0, (1 << _CODE_BITS) - 1))
+    bits = (bits | (bits << wp.int64(16))) & wp.int64(0x0F0000FF)
+    bits = (bits | (bits << wp.int64(8))) & wp.int64(0x0F00F00F)
+    bits = (bits | (bits << wp.int64(4))) & wp.int64(0xC30C30C3)
+    return (bits | (bits << wp.int64(2))) & wp.int64(0x249249249)
+
+
+@wp.kernel
+def _make_keys(start: int, triangles: wp.array[wp.mat33], scale: float, keys_out: wp.array[wp.int64]) -> None:
+    i = start + wp.tid()
+    centre = (lower_corner(triangles[i]) + upper_corner(triangles[i])) * (0.5 * scale)
+    code = (_spread(centre[0]) << wp.int64(2)) | (_spread(centre[1]) << wp.int64(1)) | _spread(centre[2])
+    keys_out[i] = (code << wp.int64(_INDEX_BITS)) | wp.int64(i)
+
+
+@wp.kernel
+def _sort_blocks(
+    start: int, triangles: wp.array[wp.mat33], order: wp.array[int], tree_out: TreeData, blocks_out: wp.array[Node]
+) -> None:
+    block = start + wp.tid()
+    lower = wp.vec3(wp.inf)
+    upper = wp.vec3(-wp.inf)
+    for i in range(block * BLOCK, wp.min((block + 1) * BLOCK, order.shape[0])):
+        triangle = triangles[order[i]]
+        tree_out.triangles[i] = triangle
+        tree_out.facets[i] = make_facet(triangle)
+        lower = wp.min(lower, lower_corner(triangle))
+        upper = wp.max(upper, upper_corner(triangle))
+    blocks_out[block] = Node(lower, 0, upper, 0)
+
+
+@wp.func
+def _differs_lower(a: wp.int64, b: wp.int64) -> bool:
+    """Whether the highest set bit of `a` is below that of `b`."""
+    return a < b and a < (a ^ b)
+
+
+@wp.func
+def _run_end(keys: wp.array[wp.int64], at: int, direction: int, difference: wp.int64) -> int:
+    """The furthest key from `at` that agrees with it from the highest bit of `difference` upwards."""
+    end = int(at)
+    step = int(1)
+    growing = bool(True)
+    while step > 0:
+        probe = end + direction * step
+        agrees = bool(False)
+        if probe >= 0 and probe < keys.shape[0]:
+            agrees = _differs_lower(keys[probe] ^ keys[at], difference)
+        end = wp.where(agrees, probe, end)
+        growing = growing and agrees
+        step = wp.where(growing, step * 2, step // 2)
+    return end
+
+
+@wp.func
+def _make_node(
+    keys: wp.array[wp.int64], triangles: wp.array[wp.mat33], blocks: wp.array[Node], first: int, last: int
+) -> Node:
+    lower = wp.vec3(wp.inf)
+    upper = wp.vec3(-wp.inf)
+    i = int(first)
+    while i <= last:
+        if i % BLOCK == 0 and i + BLOCK - 1 <= last:
+            lower = wp.min(lower, blocks[i // BLOCK].lower)
+            upper = wp.max(upper, blocks[i // BLOCK].upper)
+            i += BLOCK
+        else:
+            lower = wp.min(lower, lower_corner(triangles[i]))
+            upper = wp.max(upper, upper_corner(triangles[i]))
+            i += 1
+    if last - first < LEAF:
+        return Node(lower, first, upper, last - first + 1)
+    difference = keys[first] ^ keys[last]
+    bit = int(0)
+    while (difference >> wp.int64(bit + 1)) != wp.int64(0):
+        bit += 1
+    return Node(
+        lower, 2 * _run_end(keys, first, 1, difference) + 2, upper, -3 + (bit + 3 * _CODE_BITS - _INDEX_BITS) % 3
+    )
+
+
+@wp.kernel
+def _link_nodes(
+    start: int, keys: wp.array[wp.int64], blocks: wp.array[Node], tree_out: TreeData, runs_out: wp.array[wp.vec2i]
+) -> None:
+    split = start + wp.tid()
+    slot = int(0)
+    left = wp.vec2i(0, split)  # the last item has no split, and makes the root
+    right = wp.vec2i(0, -1)
+    if split < keys.shape[0] - 1:
+        slot = 2 * split + 2
+        difference = keys[split] ^ keys[split + 1]
+        left = wp.vec2i(_run_end(keys, split, -1, difference), split)
+        right = wp.vec2i(split + 1, _run_end(keys, split + 1, 1, difference))
+        if right[1] - left[0] < LEAF:
+            left = wp.vec2i(0, -1)
+            right = left
+    for side in range(2):
+        run = wp.where(side == 0, left, right)
+        runs_out[slot + side] = run
+        if run[1] >= 0:
+            tree_out.nodes[slot + side] = _make_node(keys, tree_out.triangles, blocks, run[0], run[1])
+
+
+def build_tree(workers: Workers, triangles: npt.NDArray[np.float32]) -> Tree:
+    """The tree over `triangles`: (n, 3, 3) with n > 0, in voxels from the grid's origin."""
+    count = len(triangles)
+    source = workers.array(triangles, wp.mat33)
+    keys = workers.empty(count, wp.int64)
+    workers.run(_make_keys, count, source, 2**_CODE_BITS / (float(triangles.max()) + 1.0), keys, grain=8192)
+    sorted_keys = np.sort(keys.numpy())
+    order = (sorted_keys & (2**_INDEX_BITS - 1)).astype(np.int32)
+
+    data = TreeData()
+    data.nodes = workers.empty(2 * count, Node)
+    data.triangles = workers.empty(count, wp.mat33)
+    data.facets = workers.empty(count, Facet)
+    blocks = workers.empty(-(-count // BLOCK), Node)
+    runs = workers.empty(2 * count, wp.vec2i)
+    workers.run(_sort_blocks, len(blocks), source, workers.array(order, wp.int32), data, blocks, grain=32)
+    workers.run(_link_nodes, count, workers.array(sorted_keys, wp.int64), blocks, data, runs, grain=2048)
+    return Tree(data, order, runs)
