@@ -1,0 +1,75 @@
+"""The closest points of the zero surface, for arrays of points."""
+
+from typing import Any
+
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS, corner
+from sdfkit.compute.workers import Workers
+from sdfkit.field.data import FieldData, foot_from_outside
+from sdfkit.field.lookup import cell_around
+from sdfkit.field.nearest import Foot, below, clamp_to, descend, drop, read, way_through
+from sdfkit.field.points import Vectors, as_vectors, store, vector
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_SLACK = 0.05  # voxels by which a foot may be further than the field's value says, and still be the right one
+_LANDED = 1.0e-3  # voxels from the surface
+
+
+@wp.func
+def _land(data: FieldData, start: Foot) -> Foot:
+    """Drop onto the surface. A few steps do, except in a crease."""
+    foot = Foot(start.point, start.normal, start.height)
+    for _ in range(8):
+        if wp.abs(foot.height) < _LANDED:
+            break
+        foot = drop(data.grid, data.voxel_size, foot)
+    return foot
+
+
+@wp.func
+def _foot_from_inside(data: FieldData, here: Foot) -> Foot:
+    p = here.point
+    best = _land(data, here)
+    side = cell_around(data.grid, p).side
+    # Near the medial axis the gradient is a blend that points at neither wall, so look from each side of it too.
+    for lane in range(8):
+        if way_through(best, p) <= wp.abs(here.height) + _SLACK:
+            break
+        beside = clamp_to(data.grid, p + (wp.vec3(corner(lane)) * 2.0 - wp.vec3(1.0)) * side)
+        trial = _land(data, read(data.grid, data.voxel_size, beside))
+        if way_through(trial, p) < way_through(best, p):
+            best = trial
+    return descend(data.grid, data.voxel_size, p, best, 2.0 * side)
+
+
+@wp.func
+def _closest(data: FieldData, p: wp.vec3) -> wp.vec3:
+    if not wp.isfinite(p):
+        return wp.vec3(wp.nan)
+    here = read(data.grid, data.voxel_size, clamp_to(data.grid, p))
+    foot = Foot()
+    if wp.length_sq(p - here.point) == 0.0:
+        foot = _foot_from_inside(data, here)
+    elif here.height > 0.0:
+        foot = foot_from_outside(data, p, here)
+    else:  # the solid reaches the grid's edge, and ends there
+        return here.point
+    return below(_land(data, foot))
+
+
+@wp.kernel
+def _find(
+    start: int, data: FieldData, origin: wp.vec3d, voxel_size: wp.float64, points: Vectors, closest_out: Vectors
+) -> None:
+    i = start + wp.tid()
+    closest = _closest(data, wp.vec3((vector(points, i) - origin) / voxel_size))
+    store(closest_out, i, origin + wp.vec3d(closest) * voxel_size)
+
+
+def closest_points(workers: Workers, data: FieldData, origin: wp.vec3d, voxel_size: float, points: Any) -> Any:
+    """In the precision of `points`."""
+    results = workers.empty(len(points), points.dtype)
+    workers.run(_find, len(points), data, origin, voxel_size, as_vectors(points), as_vectors(results), grain=256)
+    return results

@@ -1,0 +1,254 @@
+"""The zero surface of either layout, by marching cubes (Lorensen and Cline 1987) over blocks of 8 cells a side.
+
+The case table is Warp's. Its extractors are not used: they run on one CPU core, leave the surface open at the grid's
+edge, and the dense one needs several integers for every sample.
+
+A sample that is zero or less is inside. The grid is wrapped in a layer of samples that are outside, which closes the
+surface; the first and last block of an axis take the cells that this adds. A block owns the edges that start at its
+cells' lowest samples, and so the vertices on them. It lists their keys in rising order, where its neighbours look
+them up: the mesh comes out welded with no sort.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.compute.workers import Workers
+from sdfkit.errors import FieldError
+from sdfkit.field.layouts import BRICK, Dense, Samples, block_counts
+from sdfkit.field.lookup import Grid, sample_at, upload
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+# Voxels from a vertex to a sample, at least. Where a sample is zero, vertices would otherwise coincide, even in
+# float32 on a grid of 4096.
+CLEARANCE = 1.0 / 1024.0
+_SPAN = BRICK + 3  # samples that a block can see along an axis: its own nine, and the wrapping at each end
+
+
+@wp.struct
+class _Cases:
+    """Indexed by the corners that are inside, with corner (x, y, z) at bit 4 x + 2 y + z."""
+
+    counts: wp.array[int]  # of triangles
+    edges: wp.array2d[wp.vec4i]  # for each corner of each triangle, its edge's lower sample and axis
+
+
+@wp.struct
+class _Blocks:
+    shape: wp.vec3i
+    numbers: wp.array[int]  # rising, in an array of that shape
+    signs: wp.array3d[wp.uint16]  # [block, x, y]: a bit for each z that is inside, all from the sample before the block
+    starts: wp.array[wp.vec2i]  # each block's first vertex and first face, and then the totals
+
+
+def _case_table(workers: Workers) -> _Cases:
+    from warp.geometry import IsoSurfaceMarchingCubes as Table
+
+    corners = np.array(Table.CUBE_CORNER_OFFSETS)
+    ends = corners[np.array(Table.EDGE_TO_CORNERS)]
+    edges = np.column_stack([ends.min(axis=1), (ends[:, 0] != ends[:, 1]).argmax(axis=1)])
+    # Warp numbers the corners in another order, and sets the bits of those that are outside.
+    theirs = (~np.arange(256)[:, None] >> (corners @ [4, 2, 1]) & 1) @ (1 << np.arange(8))
+    ranges = np.array(Table.CASE_TO_TRI_RANGE)
+    places = ranges[theirs, None] + np.arange(np.diff(ranges).max())
+    cases = _Cases()
+    cases.counts = workers.array(np.diff(ranges)[theirs] // 3, wp.int32)
+    cases.edges = workers.array(edges[np.take(Table.TRI_LOCAL_INDICES, places, mode="clip")], wp.vec4i)
+    return cases
+
+
+@wp.func
+def _base(blocks: _Blocks, block: int) -> wp.vec3i:
+    """The sample from which a block counts: one before its first."""
+    return unravel(blocks.numbers[block], blocks.shape) * BRICK - wp.vec3i(1)
+
+
+@wp.func
+def _cells(grid: Grid, base: wp.vec3i) -> tuple[wp.vec3i, wp.vec3i]:
+    """The first cell of a block and the one after its last, from its base."""
+    first = wp.vec3i()
+    end = wp.vec3i()
+    for axis in range(3):
+        first[axis] = wp.where(base[axis] < 0, 0, 1)
+        remaining = grid.last[axis] - base[axis]
+        end[axis] = wp.where(remaining <= BRICK + 1, remaining, BRICK) + 1
+    return first, end
+
+
+@wp.func
+def _column(blocks: _Blocks, block: int, x: int, y: int) -> wp.vec4i:
+    """The signs along the four edges of a column of cells."""
+    signs = blocks.signs
+    return wp.vec4i(
+        int(signs[block, x, y]),
+        int(signs[block, x, y + 1]),
+        int(signs[block, x + 1, y]),
+        int(signs[block, x + 1, y + 1]),
+    )
+
+
+@wp.func
+def _case(column: wp.vec4i, z: int) -> int:
+    near = ((column[0] >> z) & 3) | (((column[1] >> z) & 3) << 2)
+    return near | (((column[2] >> z) & 3) << 4) | (((column[3] >> z) & 3) << 6)
+
+
+@wp.func
+def _crosses(case: int, axis: int) -> int:
+    """1 if the surface crosses the edge that leaves a cell's lowest sample along `axis`."""
+    return (case ^ (case >> (4 >> axis))) & 1
+
+
+@wp.func
+def _key(sample: wp.vec3i, axis: int) -> int:
+    return ((sample[0] * _SPAN + sample[1]) * _SPAN + sample[2]) * 3 + axis
+
+
+@wp.kernel
+def _count(start: int, grid: Grid, cases: _Cases, blocks: _Blocks, counts_out: wp.array[wp.vec2i]) -> None:
+    block = start + wp.tid()
+    base = _base(blocks, block)
+    first, end = _cells(grid, base)
+    lowest = wp.max(base + first, wp.vec3i(0))
+    highest = wp.min(base + end, grid.last)
+    anywhere = int(0)
+    for i in range(lowest[0], highest[0] + 1):
+        for j in range(lowest[1], highest[1] + 1):
+            bits = int(0)
+            for k in range(lowest[2], highest[2] + 1):
+                bits |= wp.where(sample_at(grid, i, j, k) <= 0.0, 1, 0) << (k - base[2])
+            blocks.signs[block, i - base[0], j - base[1]] = wp.uint16(bits)
+            anywhere |= bits
+    counts = wp.vec2i()
+    if anywhere != 0:
+        for x in range(first[0], end[0]):
+            for y in range(first[1], end[1]):
+                column = _column(blocks, block, x, y)
+                for z in range(first[2], end[2]):
+                    case = _case(column, z)
+                    counts += wp.vec2i(_crosses(case, 0) + _crosses(case, 1) + _crosses(case, 2), cases.counts[case])
+    counts_out[block] = counts
+
+
+@wp.func
+def _vertex(grid: Grid, sample: wp.vec3i, axis: int) -> wp.vec3d:
+    share = float(0.0)
+    if sample[axis] < 0:
+        share = 1.0
+    elif sample[axis] < grid.last[axis]:
+        other = wp.vec3i(sample)
+        other[axis] = sample[axis] + 1
+        here = sample_at(grid, sample[0], sample[1], sample[2])
+        share = here / (here - sample_at(grid, other[0], other[1], other[2]))
+    vertex = wp.vec3d(sample)
+    vertex[axis] = vertex[axis] + wp.float64(wp.clamp(share, CLEARANCE, 1.0 - CLEARANCE))
+    return vertex
+
+
+@wp.kernel
+def _place_vertices(
+    start: int, grid: Grid, blocks: _Blocks, vertices_out: wp.array[wp.vec3d], keys_out: wp.array[wp.int16]
+) -> None:
+    block = start + wp.tid()
+    vertex = int(blocks.starts[block][0])
+    if vertex == blocks.starts[block + 1][0]:
+        return
+    base = _base(blocks, block)
+    first, end = _cells(grid, base)
+    for x in range(first[0], end[0]):
+        for y in range(first[1], end[1]):
+            column = _column(blocks, block, x, y)
+            for z in range(first[2], end[2]):
+                case = _case(column, z)
+                for axis in range(3):
+                    if _crosses(case, axis) != 0:
+                        vertices_out[vertex] = _vertex(grid, base + wp.vec3i(x, y, z), axis)
+                        keys_out[vertex] = wp.int16(_key(wp.vec3i(x, y, z), axis))
+                        vertex += 1
+
+
+@wp.func
+def _find_vertex(blocks: _Blocks, keys: wp.array[wp.int16], block: int, sample: wp.vec3i, axis: int) -> int:
+    place = wp.min(wp.max(sample, wp.vec3i(0)) / BRICK, blocks.shape - wp.vec3i(1))
+    number = (place[0] * blocks.shape[1] + place[1]) * blocks.shape[2] + place[2]
+    owner = int(block)
+    if number != blocks.numbers[block]:
+        owner = wp.lower_bound(blocks.numbers, number)
+    key = wp.int16(_key(sample - place * BRICK + wp.vec3i(1), axis))
+    return wp.lower_bound(keys, blocks.starts[owner][0], blocks.starts[owner + 1][0], key)
+
+
+@wp.kernel
+def _join_faces(
+    start: int, grid: Grid, cases: _Cases, blocks: _Blocks, keys: wp.array[wp.int16], faces_out: wp.array2d[int]
+) -> None:
+    block = start + wp.tid()
+    face = int(blocks.starts[block][1])
+    if face == blocks.starts[block + 1][1]:
+        return
+    base = _base(blocks, block)
+    first, end = _cells(grid, base)
+    for x in range(first[0], end[0]):
+        for y in range(first[1], end[1]):
+            column = _column(blocks, block, x, y)
+            for z in range(first[2], end[2]):
+                case = _case(column, z)
+                for corner in range(3 * cases.counts[case]):
+                    edge = cases.edges[case, corner]
+                    sample = base + wp.vec3i(x + edge[0], y + edge[1], z + edge[2])
+                    faces_out[face + corner // 3, corner % 3] = _find_vertex(blocks, keys, block, sample, edge[3])
+                face += cases.counts[case]
+
+
+def _corners(array: npt.NDArray[Any]) -> list[npt.NDArray[Any]]:
+    """Eight views of an array, one for each corner of its cells."""
+    return [array[x, y, z] for x, y, z in itertools.product((slice(-1), slice(1, None)), repeat=3)]
+
+
+def _candidates(samples: Samples) -> npt.NDArray[Any]:
+    """The numbers of the blocks that the surface may cross."""
+    if isinstance(samples, Dense):
+        return np.arange(np.prod(block_counts(samples.shape)))
+    candidate = np.zeros(samples.slots.shape, bool)
+    enclosed = np.zeros(samples.slots.shape, bool)
+    enclosed[1:-1, 1:-1, 1:-1] = True
+    for inside in _corners(samples.coarse <= 0):
+        candidate |= inside
+        enclosed &= inside
+    candidate &= ~enclosed
+    for has_brick in _corners(np.pad(samples.slots >= 0, (0, 1))):  # a block reads its far faces from its neighbours
+        candidate |= has_brick
+    return np.flatnonzero(candidate)
+
+
+def zero_surface(workers: Workers, samples: Samples) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.int32]]:
+    """Vertices (n, 3) in voxel coordinates, and faces (m, 3): welded, watertight and wound outward.
+
+    Where the solid touches the grid's edge, the surface is closed `CLEARANCE` outside the grid.
+    """
+    grid, cases, blocks = upload(workers, samples), _case_table(workers), _Blocks()
+    numbers = _candidates(samples)
+    blocks.shape = wp.vec3i(*block_counts(samples.shape))
+    blocks.numbers = workers.array(numbers, wp.int32)
+    blocks.signs = workers.zeros((len(numbers), _SPAN, _SPAN), wp.uint16)
+    counts = workers.empty(len(numbers), wp.vec2i)
+    workers.run(_count, len(numbers), grid, cases, blocks, counts, grain=32)
+
+    starts = np.zeros((len(numbers) + 1, 2), np.int64)
+    np.cumsum(counts.numpy().reshape(-1, 2), axis=0, out=starts[1:])
+    vertex_count, face_count = starts[-1].tolist()
+    if face_count == 0:
+        return np.empty((0, 3)), np.empty((0, 3), np.int32)
+    if face_count >= 2**31:
+        raise FieldError(f"the zero surface has {face_count:,} triangles, too many to number; use a coarser grid")
+    blocks.starts = workers.array(starts, wp.vec2i)
+    vertices, keys = workers.empty(vertex_count, wp.vec3d), workers.empty(vertex_count, wp.int16)
+    faces = workers.empty((face_count, 3), wp.int32)
+    workers.run(_place_vertices, len(numbers), grid, blocks, vertices, keys, grain=32)
+    workers.run(_join_faces, len(numbers), grid, cases, blocks, keys, faces, grain=32)
+    return vertices.numpy(), faces.numpy()

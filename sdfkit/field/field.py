@@ -1,0 +1,256 @@
+"""`Field`: a signed distance field, with the cloud, the mass and the report of its solid."""
+
+import math
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.memory import require_memory
+from sdfkit.compute.workers import Workers
+from sdfkit.errors import FieldError
+from sdfkit.field import file
+from sdfkit.field.batches import Floats
+from sdfkit.field.closest import closest_points
+from sdfkit.field.cloud import Surface, sample_cloud
+from sdfkit.field.contour import zero_surface
+from sdfkit.field.data import FieldData, make_data
+from sdfkit.field.layouts import Dense, Samples, Shape, frame_fault
+from sdfkit.field.mass import Mass, mass_of
+from sdfkit.field.points import Points, device_of, real_array, take_points
+from sdfkit.field.queries import distances, gradients
+from sdfkit.field.rays import cast_rays, safe_leap
+from sdfkit.field.report import Report
+from sdfkit.field.sampling import densify
+
+if TYPE_CHECKING:
+    import trimesh
+
+_CLOUD_POINTS = 5000  # of a field that was not baked: the same as a bake's default
+_FURTHEST = 1e18  # voxels to a query point: the square of more overflows float32
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Field:
+    """A signed distance field on a regular grid, negative inside, in the units and the frame of its mesh.
+
+    Make one with `sdfkit.bake`, `sdfkit.load` or `Field.from_array`. It never changes.
+
+    Queries take points of shape (n, 3), or one of shape (3,), within the grid or outside it. NumPy arrays and lists
+    give NumPy arrays. A Warp array gives a Warp array on its device.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        origin: npt.ArrayLike,
+        voxel_size: float,
+        *,
+        surface: Surface | None,
+        mass: Mass | None,
+        report: Report,
+        reach: float,
+    ) -> None:
+        """Not public. A `surface` or `mass` of None is found from the zero surface on first use."""
+        self._samples = samples
+        self._origin = np.array(origin, np.float64)
+        self._voxel_size = float(voxel_size)
+        self._solid = None if surface is None or mass is None else (surface, mass)
+        self._report = report
+        # Files hold finite numbers only, so "everywhere" is stated as the length of the grid's diagonal.
+        self._reach = math.hypot(*samples.shape) * self._voxel_size if reach == math.inf else float(reach)
+        self._on_device: dict[str, FieldData] = {}
+
+    @classmethod
+    def from_array(cls, values: npt.ArrayLike, origin: npt.ArrayLike, voxel_size: float) -> "Field":
+        """A field with a copy of `values`: (nx, ny, nz) distances, the first of them at `origin`.
+
+        If they are only a level set, with the right signs but not distances, call `redistance` on the result.
+        """
+        given = real_array(values, "values")
+        if given.ndim != 3 or min(given.shape) < 2:
+            raise FieldError(f"values must have shape (nx, ny, nz), each at least 2, not {given.shape}")
+        corner, size = real_array(origin, "origin").astype(np.float64), real_array(voxel_size, "voxel_size")
+        if corner.shape != (3,):
+            raise FieldError(f"origin must be three numbers, not of shape {corner.shape}")
+        if size.shape != ():
+            raise FieldError("voxel_size must be one number: voxels are cubes")
+        if fault := frame_fault(given.shape, corner, float(size)):
+            raise FieldError(fault)
+        require_memory(4 * given.size, "a copy of these values", "use a coarser grid")
+        with np.errstate(over="ignore"):
+            copy = np.array(given, np.float32, order="C")
+        if not (np.isfinite(copy.min()) and np.isfinite(copy.max())):
+            index = tuple(int(i) for i in np.unravel_index(np.isfinite(copy).argmin(), copy.shape))
+            raise FieldError(f"values must be finite in float32, but the one at {index} is {given[index]}")
+        return cls(Dense(copy), corner, float(size), surface=None, mass=None, report=Report(), reach=math.inf)
+
+    @property
+    def shape(self) -> Shape:
+        """The number of samples along x, y and z."""
+        nx, ny, nz = map(int, self._samples.shape)
+        return nx, ny, nz
+
+    @property
+    def origin(self) -> Floats:
+        """(3,): where sample (0, 0, 0) lies. Sample (i, j, k) is at `origin + voxel_size * (i, j, k)`."""
+        return _read_only(self._origin)
+
+    @property
+    def voxel_size(self) -> float:
+        return self._voxel_size
+
+    @property
+    def bounds(self) -> Floats:
+        """(2, 3): where the first and the last sample lie."""
+        return _read_only(self._origin + self._voxel_size * np.array([(0, 0, 0), np.subtract(self.shape, 1)]))
+
+    @property
+    def layout(self) -> str:
+        """Either "dense" or "sparse"."""
+        return self._samples.name
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the samples take."""
+        return self._samples.nbytes
+
+    @property
+    def reach(self) -> float:
+        """How far from the surface the field has its full accuracy."""
+        return self._reach
+
+    @property
+    def report(self) -> Report:
+        """What the bake found and measured."""
+        return self._report
+
+    @property
+    def surface(self) -> Surface:
+        """The surface cloud: `.points` (n, 3), `.normals` (n, 3) and `.areas` (n,)."""
+        cloud, _ = self._cloud_and_mass()
+        return Surface(_read_only(cloud.points), _read_only(cloud.normals), _read_only(cloud.areas))
+
+    @property
+    def volume(self) -> float:
+        return float(self._cloud_and_mass()[1].volume)
+
+    @property
+    def center_of_mass(self) -> Floats:
+        return _read_only(self._cloud_and_mass()[1].center)
+
+    @property
+    def inertia(self) -> Floats:
+        """(3, 3), at unit density, about the centre of mass."""
+        return _read_only(self._cloud_and_mass()[1].inertia)
+
+    def distance(self, points: Any) -> Any:
+        """(n,) float32 signed distances."""
+        return self._query(distances, points)
+
+    def gradient(self, points: Any) -> Any:
+        """(n, 3) float32 unit vectors, along which the distance grows."""
+        return self._query(gradients, points)
+
+    def closest_point(self, points: Any) -> Any:
+        """(n, 3) nearest points of the surface: float32 for float32 points, and otherwise float64."""
+        return self._query(closest_points, points)
+
+    def raycast(self, origins: Any, directions: Any) -> Any:
+        """(n,) float32 distances along rays to where they first cross the surface, in or out; inf on a miss.
+
+        Directions may have any length but zero. One origin, or one direction, serves all rays.
+        """
+        workers = Workers(device_of(origins, directions))
+        starts, headings = self._take(workers, origins, "origins"), take_points(workers, directions, "directions")
+        counts = len(starts.array), len(headings.array)
+        if counts[0] != counts[1] and 1 not in counts:
+            raise FieldError(f"there are {counts[0]} origins and {counts[1]} directions; give as many of each, or one")
+        if headings.host is not None and not (moving := headings.host.any(axis=1)).all():
+            raise FieldError(f"directions must not be zero, but row {moving.argmin()} is")
+        grid, origin = self._data(workers).grid, wp.vec3d(*self._origin)
+        lengths = cast_rays(workers, grid, origin, self._voxel_size, self._leap, starts.array, headings.array)
+        return (headings if starts.lone or headings.host is None else starts).answer(lengths)
+
+    def to_dense(self) -> npt.NDArray[np.float32]:
+        """Every sample, in a new (nx, ny, nz) array."""
+        what = "a dense copy of this {} x {} x {} field".format(*self.shape)
+        require_memory(4 * math.prod(self.shape), what, "call distance() on the points that you need")
+        return densify(self._samples)
+
+    def to_mesh(self) -> "trimesh.Trimesh":
+        """The zero surface: watertight, wound outward, and closed where the solid reaches the grid's edge."""
+        import trimesh
+
+        vertices, faces = zero_surface(Workers(), self._samples)
+        return trimesh.Trimesh(self._origin + self._voxel_size * vertices, faces, process=False)
+
+    def to_warp(self, device: str | wp.Device | None = None) -> FieldData:
+        """The field as an argument for `sdfkit.kernels`, valid while the field lives. It is made once a device."""
+        return self._data(Workers(device))
+
+    def redistance(self) -> "Field":
+        """A new dense field with the same surface and signs, whose values are distances to that surface."""
+        from sdfkit.field.redistance import redistance  # loading the solvers would slow every other use
+
+        samples = redistance(Workers(), self._samples, self._voxel_size)
+        surface, mass = self._solid or (None, None)
+        return Field(
+            samples, self._origin, self._voxel_size, surface=surface, mass=mass, report=self._report, reach=math.inf
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.sdf.npz` file at exactly `path`. If that fails, an earlier file there is left as it was."""
+        surface, mass = self._cloud_and_mass()
+        file.write(
+            path, file.Contents(self._samples, self._origin, self._voxel_size, self.reach, surface, mass, self._report)
+        )
+
+    def __repr__(self) -> str:
+        origin = ", ".join(f"{x:.6g}" for x in self._origin)
+        return (
+            f"<Field {self.layout}, {' x '.join(map(str, self.shape))} samples, voxel_size={self._voxel_size:.6g}, "
+            f"origin=({origin}), {self.nbytes / 1e6:.3g} MB>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_on_device": {}}  # Warp arrays do not pickle
+
+    def _cloud_and_mass(self) -> tuple[Surface, Mass]:
+        if self._solid is None:
+            vertices, faces = zero_surface(Workers(), self._samples)
+            triangles = (self._origin + self._voxel_size * vertices)[faces]
+            self._solid = sample_cloud(triangles, _CLOUD_POINTS, seed=0), mass_of(triangles)
+        return self._solid
+
+    @cached_property
+    def _leap(self) -> float:
+        return safe_leap(self._samples)
+
+    def _data(self, workers: Workers) -> FieldData:
+        name = str(workers.device)
+        if name not in self._on_device:
+            # `setdefault`: if two threads get here, neither may free the copy that the other hands out.
+            self._on_device.setdefault(name, make_data(workers, self._samples, self._origin, self._voxel_size))
+        return self._on_device[name]
+
+    def _take(self, workers: Workers, points: Any, name: str) -> Points:
+        return take_points(workers, points, name, limit=_FURTHEST * self._voxel_size)
+
+    def _query(self, query: Any, points: Any) -> Any:
+        workers = Workers(device_of(points))
+        taken = self._take(workers, points, "points")
+        return taken.answer(query(workers, self._data(workers), wp.vec3d(*self._origin), self._voxel_size, taken.array))
+
+
+def load(path: str | os.PathLike[str]) -> Field:
+    """Read a `.sdf.npz` file that this release, or any earlier one, wrote."""
+    return Field(**vars(file.read(path)))

@@ -1,0 +1,144 @@
+"""The `.sdf.npz` file. docs/file-format.md is its specification."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdfkit.errors import FieldError
+from sdfkit.field.archive import Archive, DamagedError
+from sdfkit.field.atomic import replacing
+from sdfkit.field.batches import Floats
+from sdfkit.field.cloud import Surface
+from sdfkit.field.layouts import BRICK, Dense, Samples, Sparse, block_counts, frame_fault
+from sdfkit.field.mass import Mass
+from sdfkit.field.report import Report, parse_report
+
+FORMAT = "sdfkit-field"
+VERSION = 1  # raised only when an older reader would misread a file; new arrays and report keys do not count
+
+
+@dataclass(frozen=True)
+class Contents:
+    samples: Samples
+    origin: Floats
+    voxel_size: float
+    reach: float
+    surface: Surface
+    mass: Mass
+    report: Report
+
+
+def _as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise FieldError(f"expected the path of a .sdf.npz file, not {path!r:.80}")
+    return Path(path)
+
+
+def _sample_arrays(samples: Samples) -> dict[str, Any]:
+    if isinstance(samples, Dense):
+        return {"values": samples.values}
+    return {"coarse": samples.coarse, "slots": samples.slots, "bricks": samples.bricks, "step": float(samples.step)}
+
+
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
+    arrays = {
+        "format": FORMAT,
+        "version": np.int64(VERSION),
+        "layout": contents.samples.name,
+        "shape": np.array(contents.samples.shape, np.int64),
+        "origin": contents.origin,
+        "voxel_size": contents.voxel_size,
+        "reach": contents.reach,
+        **_sample_arrays(contents.samples),
+        "surface_points": contents.surface.points,
+        "surface_normals": contents.surface.normals,
+        "surface_areas": contents.surface.areas,
+        "volume": float(contents.mass.volume),
+        "center_of_mass": contents.mass.center,
+        "inertia": contents.mass.inertia,
+        "report": json.dumps(contents.report.to_dict()),
+    }
+    with replacing(_as_path(path)) as stream:
+        np.savez(stream, **arrays)
+
+
+def _read_samples(archive: Archive) -> Samples:
+    nx, ny, nz = shape = archive.array("shape", np.int64, (3,)).tolist()
+    if min(shape) < 2:
+        raise DamagedError(f"its shape {nx, ny, nz} has fewer than 2 samples along an axis")
+    layout = archive.text("layout")
+    if layout == Dense.name:
+        return Dense(archive.array("values", np.float32, (nx, ny, nz)))
+    if layout != Sparse.name:
+        raise DamagedError(f"its layout {layout[:20]!r} is neither 'dense' nor 'sparse'")
+    blocks = block_counts((nx, ny, nz))
+    coarse = archive.array("coarse", np.float32, tuple(n + 1 for n in blocks))
+    slots = archive.array("slots", np.int32, blocks)
+    bricks = archive.array("bricks", np.int16, (None, BRICK + 1, BRICK + 1, BRICK + 1))
+    if slots.min() < -1 or slots.max() >= len(bricks):
+        raise DamagedError(f"'slots' names a brick that is not among its {len(bricks):,}")
+    step = archive.number("step")
+    if not 0 < step < float(np.finfo(np.float32).max) / 2**16:
+        raise DamagedError(f"its step is {step}")
+    return Sparse((nx, ny, nz), coarse, slots, bricks, step)
+
+
+def _read_report(archive: Archive) -> Report:
+    text = archive.text("report")
+    try:
+        return parse_report(json.loads(text))
+    except FieldError as error:
+        raise DamagedError(str(error)) from None
+    except (ValueError, OverflowError, RecursionError):
+        raise DamagedError("its report is not valid JSON") from None
+
+
+def _read_contents(archive: Archive) -> Contents:
+    if "format" not in archive or archive.text("format") != FORMAT:
+        raise FieldError("it is an archive, but not a field; to wrap an array of distances, use Field.from_array")
+    version = int(archive.array("version", np.int64, ()))
+    if version > VERSION:
+        raise FieldError(f"it has format version {version}, and this sdfkit reads up to {VERSION}; upgrade sdfkit")
+    if version < 1:
+        raise DamagedError(f"its format version is {version}")
+
+    samples = _read_samples(archive)
+    origin, voxel_size = archive.array("origin", np.float64, (3,)), archive.number("voxel_size")
+    if fault := frame_fault(samples.shape, origin, voxel_size):
+        raise DamagedError(fault)
+    points = archive.array("surface_points", np.float64, (None, 3))
+    normals = archive.array("surface_normals", np.float64, points.shape)
+    areas = archive.array("surface_areas", np.float64, (len(points),))
+    center, inertia = archive.array("center_of_mass", np.float64, (3,)), archive.array("inertia", np.float64, (3, 3))
+    reach, volume = archive.number("reach"), archive.number("volume")
+    if min(reach, volume, areas.min(initial=0.0)) < 0:
+        raise DamagedError("its reach, its volume or an area is negative")
+    surface, mass = Surface(points, normals, areas), Mass(volume, center, inertia)
+    return Contents(samples, origin, voxel_size, reach, surface, mass, _read_report(archive))
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    file = _as_path(path)
+    try:
+        if file.exists() and not file.is_file():  # opening a pipe would wait for ever
+            raise FieldError("it is a folder or a device; give the name of a .sdf.npz file")
+        with file.open("rb") as stream:
+            signature = stream.read(2)
+            if not signature:
+                raise DamagedError("it is empty")
+            if signature != b"PK":
+                raise FieldError("it is not a .sdf.npz field; if it is a mesh, bake it first")
+            return _read_contents(Archive(stream, file.stat().st_size))
+    except DamagedError as error:
+        reason = f"the file is damaged or cut short ({error}); copy it or bake it again"
+    except FieldError as error:
+        reason = str(error)
+    except FileNotFoundError:
+        reason = "there is no such file; check the path"
+    except OSError as error:
+        reason = error.strerror or str(error)
+    raise FieldError(f"cannot load {file}: {reason}")

@@ -1,0 +1,108 @@
+"""The points of a query: checked once on entry, and answered in the kind of array that they came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.errors import FieldError
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_SCALARS = {wp.float32: wp.vec3, wp.float64: wp.vec3d}
+
+
+@wp.struct
+class Vectors:
+    """Vectors in either precision, so that one kernel reads both with no copy. One of the arrays is empty."""
+
+    narrow: wp.array[wp.vec3]
+    wide: wp.array[wp.vec3d]
+
+
+@wp.func
+def vector(vectors: Vectors, i: int) -> wp.vec3d:
+    """Vector `i`. A lone vector stands for all."""
+    if vectors.narrow.shape[0] > 0:
+        return wp.vec3d(vectors.narrow[wp.min(i, vectors.narrow.shape[0] - 1)])
+    return vectors.wide[wp.min(i, vectors.wide.shape[0] - 1)]
+
+
+@wp.func
+def store(vectors_out: Vectors, i: int, value: wp.vec3d) -> None:
+    if vectors_out.narrow.shape[0] > 0:
+        vectors_out.narrow[i] = wp.vec3(value)
+    else:
+        vectors_out.wide[i] = value
+
+
+def as_vectors(array: Any) -> Vectors:
+    vectors = Vectors()
+    if wp.types.types_equal(array.dtype, wp.vec3):
+        vectors.narrow = array
+    else:
+        vectors.wide = array
+    return vectors
+
+
+def real_array(values: Any, name: str) -> npt.NDArray[Any]:
+    """`values` as an array of real numbers, with no copy if it is one."""
+    try:
+        array = values.numpy() if isinstance(values, wp.array) else np.asarray(values)
+    except (TypeError, ValueError):
+        raise FieldError(f"{name} must be an array of numbers, with rows of equal length") from None
+    if array.dtype.kind not in "fiu":
+        raise FieldError(f"{name} must be real numbers, not {array.dtype.name}")
+    return array
+
+
+@dataclass(frozen=True)
+class Points:
+    array: Any  # a Warp array of vec3 or vec3d
+    host: npt.NDArray[Any] | None  # the same as (n, 3), unless they came as a Warp array
+    lone: bool = False  # they came as one vector, of shape (3,)
+
+    def answer(self, results: Any) -> Any:
+        if self.host is None:
+            return results
+        values = results.numpy()
+        return values[0] if self.lone else values
+
+
+def device_of(*inputs: Any) -> wp.Device | None:
+    return next((each.device for each in inputs if isinstance(each, wp.array)), None)
+
+
+def _take_warp(workers: Workers, values: Any, name: str) -> Points:
+    if values.device != workers.device:
+        raise FieldError(f"{name} are on device '{values.device}', but the other array is on '{workers.device}'")
+    if values.ndim == 2 and values.shape[1] == 3 and values.dtype in _SCALARS:
+        values = values.contiguous().view(_SCALARS[values.dtype])
+    if values.ndim != 1 or not any(wp.types.types_equal(values.dtype, each) for each in _SCALARS.values()):
+        raise FieldError(
+            f"a Warp array of {name} must be a row of wp.vec3 or wp.vec3d, or floats of shape (n, 3); "
+            f"this one has shape {values.shape} and type {values.dtype.__name__}"
+        )
+    return Points(values, None)
+
+
+def take_points(workers: Workers, values: Any, name: str, limit: float = np.inf) -> Points:
+    """Vectors for a kernel. Each coordinate must be below `limit`, unless they are in a Warp array.
+
+    Those are not read, since the host would have to wait for the GPU: the kernels answer NaN instead.
+    """
+    if isinstance(values, wp.array):
+        return _take_warp(workers, values, name)
+    array = real_array(values, name)
+    if array.shape not in ((3,), (0,)) and (array.ndim != 2 or array.shape[1] != 3):
+        raise FieldError(f"{name} must have shape (n, 3) or (3,), not {array.shape}")
+    host = array.reshape(-1, 3)
+    if len(host) and not -limit < float(host.min()) <= float(host.max()) < limit:
+        row = int((np.abs(host.astype(np.float64)) < limit).all(axis=1).argmin())
+        need = "be finite" if not np.isfinite(host[row]).all() else f"have coordinates below {limit:.3g}"
+        raise FieldError(f"{name} must {need}, but row {row} is {host[row].tolist()}")
+    return Points(workers.array(host, wp.vec3 if host.dtype == np.float32 else wp.vec3d), host, array.shape == (3,))

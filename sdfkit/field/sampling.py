@@ -1,0 +1,46 @@
+"""Read samples of either layout, without a `Field`. Every bake compiles this module, so it is kept small."""
+
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.field.layouts import Dense, Samples
+from sdfkit.field.lookup import Grid, sample_at, upload, value_at
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+
+@wp.kernel
+def _read_points(start: int, grid: Grid, points: wp.array[wp.vec3], values_out: wp.array[float]) -> None:
+    i = start + wp.tid()
+    values_out[i] = value_at(grid, points[i])
+
+
+@wp.kernel
+def _read_lines(start: int, grid: Grid, values_out: wp.array3d[float]) -> None:
+    line = start + wp.tid()
+    i = line // values_out.shape[1]
+    j = line % values_out.shape[1]
+    for k in range(values_out.shape[2]):
+        values_out[i, j, k] = sample_at(grid, i, j, k)
+
+
+def distances_at(workers: Workers, samples: Samples, points: npt.ArrayLike) -> npt.NDArray[np.float32]:
+    """The distances, in mesh units, at (n, 3) points that are within the grid and in voxel coordinates."""
+    on_device = workers.array(np.reshape(points, (-1, 3)), wp.vec3)
+    values = workers.empty(len(on_device), wp.float32)
+    workers.run(_read_points, len(values), upload(workers, samples), on_device, values, grain=4096)
+    return values.numpy()
+
+
+def densify(samples: Samples) -> npt.NDArray[np.float32]:
+    """Every sample, in a new array. It is filled by the CPU, since a GPU may not have the room."""
+    if isinstance(samples, Dense):
+        return samples.values.copy()
+    workers = Workers("cpu")
+    values = np.empty(samples.shape, np.float32)
+    nx, ny, _ = samples.shape
+    workers.run(_read_lines, nx * ny, upload(workers, samples), workers.array(values, wp.float32), grain=64)
+    return values
