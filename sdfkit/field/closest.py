@@ -8,7 +8,7 @@ from sdfkit.compute.lanes import KERNEL_OPTIONS, corner
 from sdfkit.compute.workers import Workers
 from sdfkit.field.data import FieldData, foot_from_outside
 from sdfkit.field.lookup import cell_around
-from sdfkit.field.nearest import Foot, below, clamp_to, descend, drop, read, way_through
+from sdfkit.field.nearest import Foot, below, descend, drop, probe, way_through
 from sdfkit.field.points import Vectors, as_vectors, store, vector
 
 wp.set_module_options(KERNEL_OPTIONS)
@@ -37,8 +37,8 @@ def _foot_from_inside(data: FieldData, here: Foot) -> Foot:
     for lane in range(8):
         if way_through(best, p) <= wp.abs(here.height) + _SLACK:
             break
-        beside = clamp_to(data.grid, p + (wp.vec3(corner(lane)) * 2.0 - wp.vec3(1.0)) * side)
-        trial = _land(data, read(data.grid, data.voxel_size, beside))
+        beside = p + (wp.vec3(corner(lane)) * 2.0 - wp.vec3(1.0)) * side
+        trial = _land(data, probe(data.grid, data.voxel_size, beside))
         if way_through(trial, p) < way_through(best, p):
             best = trial
     return descend(data.grid, data.voxel_size, p, best, 2.0 * side)
@@ -48,7 +48,7 @@ def _foot_from_inside(data: FieldData, here: Foot) -> Foot:
 def _closest(data: FieldData, p: wp.vec3) -> wp.vec3:
     if not wp.isfinite(p):
         return wp.vec3(wp.nan)
-    here = read(data.grid, data.voxel_size, clamp_to(data.grid, p))
+    here = probe(data.grid, data.voxel_size, p)
     foot = Foot()
     if wp.length_sq(p - here.point) == 0.0:
         foot = _foot_from_inside(data, here)

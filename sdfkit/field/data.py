@@ -12,7 +12,7 @@ from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.field.layouts import Samples
 from sdfkit.field.lookup import Grid, upload
-from sdfkit.field.nearest import Foot, below, clamp_to, descend, drop, read, unit, way_through
+from sdfkit.field.nearest import Foot, below, clamp_to, descend, drop, probe, read, unit, way_through
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -49,11 +49,11 @@ def foot_from_outside(data: FieldData, p: wp.vec3, edge: Foot) -> Foot:
             shortest = squared
             nearest = i
     if nearest >= 0:
-        start = read(data.grid, data.voxel_size, data.landmarks[nearest])
+        start = probe(data.grid, data.voxel_size, data.landmarks[nearest])
     return descend(data.grid, data.voxel_size, p, start, _STRIDE * float(wp.max(data.grid.last)))
 
 
-@wp.func
+@wp.func(inline=False)
 def _extend(data: FieldData, p: wp.vec3, edge: Foot) -> Foot:
     gap = wp.length(p - edge.point)
     if edge.height <= 0.0:  # the solid reaches the grid's edge, and ends there
@@ -80,7 +80,7 @@ def evaluate(data: FieldData, p: wp.vec3) -> Foot:
 @wp.kernel
 def _drop_points(start: int, data: FieldData, points: wp.array[wp.vec3], feet_out: wp.array[wp.vec4]) -> None:
     i = start + wp.tid()
-    foot = read(data.grid, data.voxel_size, points[i])
+    foot = probe(data.grid, data.voxel_size, points[i])
     for _ in range(4):
         foot = drop(data.grid, data.voxel_size, foot)
     feet_out[i] = wp.vec4(foot.point[0], foot.point[1], foot.point[2], foot.height)

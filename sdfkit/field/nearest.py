@@ -42,6 +42,12 @@ def read(grid: Grid, voxel_size: float, p: wp.vec3) -> Foot:
     return Foot(p, unit(slope, wp.vec3(0.0, 0.0, 1.0)), value_in(cell, place) / voxel_size)
 
 
+@wp.func(inline=False)
+def probe(grid: Grid, voxel_size: float, p: wp.vec3) -> Foot:
+    """`read` at the nearest point of the grid. Searches call it from many places: copies would be slow to compile."""
+    return read(grid, voxel_size, clamp_to(grid, p))
+
+
 @wp.func
 def below(foot: Foot) -> wp.vec3:
     """Where the surface is, going by one look-up."""
@@ -51,7 +57,7 @@ def below(foot: Foot) -> wp.vec3:
 @wp.func
 def drop(grid: Grid, voxel_size: float, foot: Foot) -> Foot:
     """One Newton step towards the surface."""
-    return read(grid, voxel_size, clamp_to(grid, below(foot)))
+    return probe(grid, voxel_size, below(foot))
 
 
 @wp.func
@@ -80,7 +86,7 @@ def descend(grid: Grid, voxel_size: float, p: wp.vec3, start: Foot, stride: floa
         if length < _SETTLED:
             break
         heading = pull / remaining
-        trial = drop(grid, voxel_size, read(grid, voxel_size, clamp_to(grid, best.point + heading * length)))
+        trial = drop(grid, voxel_size, probe(grid, voxel_size, best.point + heading * length))
         # How much of the pull the step used up tells the curvature, and so the right length for the next one.
         new_pull = _sideways(trial, p)
         rate = length / wp.max(remaining - wp.dot(new_pull, heading), _FLAT)
