@@ -17,7 +17,7 @@ from sdfkit.mesh.tree import BLOCK, Node, Stack, Tree
 wp.set_module_options(KERNEL_OPTIONS)
 
 # A node is far beyond this many of its radii. The error falls with the square of it, and the time grows likewise.
-_FAR = 2.5
+_FAR = 3.0
 _PER_STERADIAN = 1.0 / (4.0 * math.pi)
 
 
@@ -155,7 +155,7 @@ def _any_within(packet: Packet, centre: wp.vec3, distance_sq: float) -> bool:
 
 @wp.func
 def winding_packet(data: WindingData, packet: Packet) -> Lanes:
-    """The winding numbers at eight points, to about 0.01. The closer together they lie, the shorter the walk."""
+    """The winding numbers at eight points, to about 0.02. The closer together they lie, the shorter the walk."""
     total = Lanes()
     stack = Stack()
     depth = int(1)

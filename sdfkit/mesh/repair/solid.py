@@ -6,8 +6,18 @@ import numpy as np
 import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
-from sdfkit.errors import MeshError
 from sdfkit.mesh.defect import Defect
+from sdfkit.mesh.repair.contacts import find_contacts
+from sdfkit.mesh.repair.cracks import jitter_of, mend_cracks
+from sdfkit.mesh.repair.findings import Findings
+from sdfkit.mesh.repair.holes import close_holes
+from sdfkit.mesh.repair.orient import find_parts, orient
+from sdfkit.mesh.repair.outcome import boundary_of, sheets_of
+from sdfkit.mesh.repair.roles import assign_roles, find_sheets
+from sdfkit.mesh.repair.sides import Prober
+from sdfkit.mesh.repair.surface import Surface
+from sdfkit.mesh.repair.union import unite
+from sdfkit.mesh.repair.weld import tidy, weld
 from sdfkit.mesh.tree import Tree, build_tree
 
 
@@ -25,10 +35,30 @@ class Solid:
 
 def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArray[np.int32], interior: str) -> Solid:
     """`vertices` (n, 3) are in voxels from the grid's origin; `interior` is "auto", "solid" or "shell"."""
-    triangles = vertices.astype(np.float32)[faces]
-    if not (triangles != triangles[:, :1]).any():
-        raise MeshError("every triangle has collapsed to a point; check the mesh's coordinates")
-    tree = build_tree(workers, triangles)
+    findings = Findings()
+    surface = weld(vertices, faces, findings)
     if interior == "shell":
-        return Solid(None, None, tree, False, [], [])
-    return Solid(tree, tree, None, True, [], [])
+        return _all_sheets(workers, surface, findings)
+
+    jitter = jitter_of(workers, surface)
+    surface = mend_cracks(workers, surface, jitter, findings)
+    surface, turned = orient(surface, findings)
+    closed = close_holes(workers, surface, find_parts(surface, findings))
+    sheet = find_sheets(closed, interior)
+    if sheet.all():
+        return _all_sheets(workers, surface, findings)
+
+    tree = build_tree(workers, closed.triangles)
+    prober = Prober(workers, closed, tree)
+    roles = assign_roles(closed, prober, sheet, turned, findings)
+    union = unite(closed, prober, roles, find_contacts(workers, closed, tree, roles == 0))
+    boundary, sealed = boundary_of(workers, closed, union, tree, findings)
+    if boundary is None:
+        return _all_sheets(workers, surface, findings)
+    sheets = sheets_of(workers, closed, union, boundary, findings)
+    return Solid(boundary, boundary, sheets, sealed, findings.defects, findings.warnings)
+
+
+def _all_sheets(workers: Workers, surface: Surface, findings: Findings) -> Solid:
+    tree = build_tree(workers, tidy(surface, findings, keep_walls=False).triangles.astype(np.float32))
+    return Solid(None, None, tree, False, findings.defects, findings.warnings)

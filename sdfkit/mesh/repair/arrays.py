@@ -1,0 +1,122 @@
+"""Grouping, graphs and vectors over whole NumPy arrays, for the steps of the repair."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Ints: TypeAlias = npt.NDArray[np.signedinteger[Any]]
+Floats: TypeAlias = npt.NDArray[np.float64]
+Flags: TypeAlias = npt.NDArray[np.bool_]
+
+
+def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
+    """Keys >= 0 in a stable order, and that order. Where each key has room for its index, a plain sort does it."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys.astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & ((1 << bits) - 1)
+
+
+def group(*columns: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct rows of columns >= 0 in order: each row's number, and the first row with each number."""
+    keys = columns[0].astype(np.int64)
+    for column in columns[1:]:
+        bound = int(column.max(initial=0)) + 1
+        if int(keys.max(initial=0)) * bound >= 2**62:
+            keys = group(keys)[0]
+        keys = keys * bound + column
+    keys, order = sort_with_order(keys)
+    fresh = run_starts(keys)
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.cumsum(fresh) - 1
+    return numbers, order[fresh]
+
+
+def run_starts(values: npt.NDArray[Any]) -> Flags:
+    """Which values differ from the one before."""
+    fresh = np.ones(len(values), bool)
+    fresh[1:] = values[1:] != values[:-1]
+    return fresh
+
+
+def least_of_each(labels: Ints, scores: npt.NDArray[Any]) -> Ints:
+    """For each label that occurs, in order, the item with the least score; of equals, the first."""
+    least = np.full(int(labels.max(initial=0)) + 1, np.inf)
+    np.minimum.at(least, labels, scores.astype(np.float64))
+    best = np.flatnonzero(scores == least[labels])
+    return best[group(labels[best])[1]]
+
+
+def sum_by(labels: Ints, values: npt.NDArray[Any], count: int = 0) -> Floats:
+    """The sum of the numbers, or of the rows, that have each label."""
+    if values.ndim == 1:
+        return np.bincount(labels, values, count).astype(np.float64)
+    return np.stack([sum_by(labels, column, count) for column in values.T], axis=1)
+
+
+def boxes_by(labels: Ints, points: Floats, count: int) -> tuple[Floats, Floats]:
+    """The lower and upper corner of the points that have each label."""
+    lower, upper = np.full((3, count), np.inf), np.full((3, count), -np.inf)
+    for axis in range(3):
+        column = np.ascontiguousarray(points[:, axis], np.float64)
+        np.minimum.at(lower[axis], labels, column)
+        np.maximum.at(upper[axis], labels, column)
+    return lower.T.copy(), upper.T.copy()
+
+
+def spread(counts: Ints) -> tuple[Ints, Ints]:
+    """For runs of these lengths laid end to end: each item's run, and its place in it."""
+    runs = np.repeat(np.arange(len(counts)), counts)
+    return runs, np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]
+
+
+def following(labels: Ints) -> Ints:
+    """For rings stored as runs of equal labels, the item after each."""
+    after = np.arange(1, len(labels) + 1)
+    starts = np.flatnonzero(run_starts(labels))
+    after[starts - 1] = np.roll(starts, 1)
+    return after
+
+
+def components(count: int, first: Ints, second: Ints) -> Ints:
+    """Number the connected components of a graph, in the order of their lowest nodes."""
+    parent = np.arange(count)
+    apart = first != second
+    if not apart.any():
+        return parent
+    first, second = first[apart], second[apart]
+    np.minimum.at(parent, np.maximum(first, second), np.minimum(first, second))
+    while not np.array_equal(above := parent.take(parent), parent):
+        parent = above
+    number = np.cumsum(parent == np.arange(count)) - 1
+    merged = number.take(parent)
+    return components(int(number[-1]) + 1, merged.take(first), merged.take(second)).take(merged)
+
+
+def dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i", a, b)
+
+
+def norm(a: Floats) -> Floats:
+    return np.sqrt(dot(a, a))
+
+
+def unit(a: Floats) -> Floats:
+    """A vector of no length stays so."""
+    return a / np.maximum(norm(a), 1e-300)[..., None]
+
+
+def area_vectors(triangles: npt.NDArray[np.floating[Any]]) -> Floats:
+    """Area x normal of `triangles` (n, 3, 3)."""
+    u, v = ([np.subtract(triangles[:, k, i], triangles[:, 0, i], dtype=float) for i in range(3)] for k in (1, 2))
+    return 0.5 * np.array([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]]).T
+
+
+def centroids(triangles: npt.NDArray[np.floating[Any]]) -> Floats:
+    return (triangles[:, 0].astype(np.float64) + triangles[:, 1] + triangles[:, 2]) / 3.0

@@ -1,0 +1,195 @@
+"""Find the pairs of triangles that cross, touch or overlap, other than as neighbours do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, smaller
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.facet import Facet
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints
+from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, overlaps, upper_corner
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_SMOOTH = 0.2  # the cosine between two faces at a manifold vertex, above which they cannot cross
+_APART, _CROSSING, _FLUSH = 0, 1, 2
+_PLAIN, _TANGLED, _SHEET = 0, 1, 2  # what a triangle is part of: a manifold, anything else that is closed, a sheet
+
+
+@dataclass(frozen=True)
+class Contacts:
+    pairs: Ints  # (n, 2) triangles
+    flush: Flags  # the two lie in one plane
+    segments: Floats  # (n, 2, 3): otherwise, where they meet
+
+
+@wp.struct
+class _Contact:
+    first: int
+    second: int
+    kind: int
+    tail: wp.vec3
+    head: wp.vec3
+
+
+@wp.struct
+class _Label:
+    vertices: wp.vec3i
+    part: int
+    kind: int
+
+
+@wp.func
+def _inwards(facet: Facet, p: wp.vec3) -> wp.vec3:
+    """How far `p` is inside each of the three edges."""
+    u = wp.dot(p - facet.origin, facet.u)
+    v = wp.dot(p - facet.origin, facet.v)
+    return wp.vec3(v, u * facet.left[1] - v * facet.left[0], (facet.base - u) * facet.right[1] - v * facet.right[0])
+
+
+@wp.func
+def _beyond_an_edge(facet: Facet, triangle: wp.mat33, margin: float) -> bool:
+    deepest = wp.vec3(-wp.inf)
+    for k in range(3):
+        deepest = wp.max(deepest, _inwards(facet, triangle[k]))
+    return wp.min(deepest) < -margin
+
+
+@wp.func
+def _meet(tree: TreeData, first: int, second: int, touching: float, margin: float) -> _Contact:
+    """Where `second` meets `first`, whose edges are moved out by `margin`. Its plane is `touching` thick each way."""
+    contact = _Contact(first, second, _APART, wp.vec3(), wp.vec3())
+    facet = tree.facets[first]
+    other = tree.triangles[second]
+    heights = wp.vec3()
+    for k in range(3):
+        height = wp.dot(other[k] - facet.origin, facet.normal)
+        heights[k] = wp.where(wp.abs(height) > touching, height, 0.0)
+    if wp.min(heights) > 0.0 or wp.max(heights) < 0.0 or _beyond_an_edge(facet, other, margin):
+        return contact
+    if wp.length_sq(heights) == 0.0:
+        if not _beyond_an_edge(tree.facets[second], tree.triangles[first], margin):
+            contact.kind = _FLUSH
+        return contact
+
+    tail = wp.vec3()
+    head = wp.vec3()
+    found = bool(False)
+    for k in range(3):
+        onward = heights[(k + 1) % 3]
+        if heights[k] == 0.0 or heights[k] * onward < 0.0:
+            head = wp.lerp(
+                other[k], other[(k + 1) % 3], wp.where(heights[k] == 0.0, 0.0, heights[k] / (heights[k] - onward))
+            )
+            tail = wp.where(found, tail, head)
+            found = True
+    at_tail = _inwards(facet, tail) + wp.vec3(margin)
+    at_head = _inwards(facet, head) + wp.vec3(margin)
+    enter = float(0.0)
+    leave = float(1.0)
+    for k in range(3):
+        if at_tail[k] < 0.0:
+            enter = larger(enter, wp.where(at_head[k] < 0.0, 2.0, at_tail[k] / (at_tail[k] - at_head[k])))
+        elif at_head[k] < 0.0:
+            leave = smaller(leave, at_tail[k] / (at_tail[k] - at_head[k]))
+    if enter <= leave:
+        contact = _Contact(first, second, _CROSSING, wp.lerp(tail, head, enter), wp.lerp(tail, head, leave))
+    return contact
+
+
+@wp.func
+def _test(tree: TreeData, labels: wp.array[_Label], i: int, j: int, touching: float) -> _Contact:
+    mine = labels[i].vertices
+    theirs = labels[j].vertices
+    shared = int(0)
+    for k in range(3):
+        shared += int(mine[k] == theirs[0]) + int(mine[k] == theirs[1]) + int(mine[k] == theirs[2])
+    neighbours = shared > 0 and labels[i].part == labels[j].part
+    if labels[i].kind + labels[j].kind == 2 * _SHEET:
+        return _Contact()
+    plain = neighbours and labels[i].kind + labels[j].kind == 2 * _PLAIN
+    if plain and wp.dot(tree.facets[i].normal, tree.facets[j].normal) > _SMOOTH:
+        return _Contact()
+    # The plane of the wider triangle is the better known.
+    wider = wp.where(
+        tree.facets[i].left[1] * tree.facets[i].left[2] >= tree.facets[j].left[1] * tree.facets[j].left[2], i, j
+    )
+    # Neighbours always touch, so only what lies well inside one of them counts.
+    contact = _Contact()
+    for turn in range(wp.where(neighbours and shared == 1, 2, 1)):
+        if contact.kind == _APART:
+            first = wp.where(turn == 0, wider, i + j - wider)
+            contact = _meet(tree, first, i + j - first, touching, wp.where(neighbours, -touching, touching))
+    return contact
+
+
+@wp.kernel
+def _search_leaves(
+    start: int,
+    tree: TreeData,
+    runs: wp.array[wp.vec2i],
+    labels: wp.array[_Label],
+    leaves: wp.array[int],
+    touching: float,
+    offsets: wp.array[int],
+    counts_out: wp.array[int],
+    contacts_out: wp.array[_Contact],
+) -> None:
+    """Test the triangles of a leaf against all later ones. Without `offsets`, only count."""
+    item = start + wp.tid()
+    leaf = tree.nodes[leaves[item]]
+    reach = wp.vec3(touching)
+    count = int(0)
+    stack = Stack()
+    depth = int(1)
+    while depth > 0:
+        depth -= 1
+        node = tree.nodes[stack[depth]]
+        if node.count < 0:
+            for child in range(node.first, node.first + 2):
+                stack[depth] = child
+                depth += int(overlaps(tree.nodes[child], leaf.lower - reach, leaf.upper + reach)) & int(
+                    runs[child][1] > leaf.first
+                )
+            continue
+        for i in range(leaf.first, leaf.first + leaf.count):
+            box = Node(lower_corner(tree.triangles[i]) - reach, 0, upper_corner(tree.triangles[i]) + reach, 0)
+            if overlaps(box, node.lower, node.upper):
+                for j in range(wp.max(node.first, i + 1), node.first + node.count):
+                    if overlaps(box, lower_corner(tree.triangles[j]), upper_corner(tree.triangles[j])):
+                        contact = _test(tree, labels, i, j, touching)
+                        if contact.kind != _APART:
+                            if offsets.shape[0] > 0:
+                                contacts_out[offsets[item] + count] = contact
+                            count += 1
+    counts_out[item] = count
+
+
+def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts:
+    """`tree` is over `closed.triangles`. `sheet` marks parts whose contacts with each other do not matter."""
+    kinds = np.full(closed.part_count, _PLAIN, np.int32)
+    kinds[closed.parts[closed.surface.edges.crowded // 3]] = _TANGLED
+    kinds[sheet] = _SHEET
+    rows = np.empty((len(closed.parts), 5), np.int32)
+    rows[:, :3], rows[:, 3], rows[:, 4] = closed.faces, closed.parts, kinds.take(closed.parts)
+    rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], _TANGLED)
+    labels = wp.array(
+        rows.take(tree.order, axis=0).view(_Label.numpy_dtype()).reshape(-1), _Label, device=workers.device
+    )
+
+    def search(leaves: Ints, offsets: Ints, total: int) -> tuple[Ints, np.ndarray]:
+        counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(total, _Contact)
+        inputs = tree.data, tree.runs, labels, workers.array(leaves, wp.int32), closed.surface.touching
+        workers.run(_search_leaves, len(leaves), *inputs, workers.array(offsets, wp.int32), counts, contacts, grain=64)
+        return counts.numpy().copy(), contacts.numpy().copy()
+
+    leaves = np.flatnonzero((tree.runs.numpy()[:, 1] >= 0) & (tree.data.nodes.numpy()["count"] > 0))
+    counts, found = search(leaves, leaves[:0], 0)
+    if counts.any():
+        found = search(leaves[counts > 0], (np.cumsum(counts) - counts)[counts > 0], int(counts.sum()))[1]
+    pairs = tree.order[np.stack([found["first"], found["second"]], axis=1)]
+    segments = np.stack([found["tail"], found["head"]], axis=1).astype(np.float64).reshape(-1, 2, 3)
+    return Contacts(pairs, found["kind"] == _FLUSH, segments)

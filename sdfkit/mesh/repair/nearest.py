@@ -1,0 +1,73 @@
+"""The nearest point, segment or triangle of a tree, leaving some out."""
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.facet import facet_distance_sq
+from sdfkit.mesh.repair.arrays import Floats, Ints
+from sdfkit.mesh.tree import Stack, Tree, TreeData
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+
+@wp.kernel
+def _find_nearest(
+    start: int,
+    tree: TreeData,
+    tags: wp.array[wp.vec3i],
+    points: wp.array[wp.vec3],
+    radii: wp.array[float],
+    shunned: wp.array[wp.vec3i],
+    nearest_out: wp.array[int],
+) -> None:
+    i = start + wp.tid()
+    p = points[i]
+    best = float(radii[i] * radii[i])
+    nearest = int(-1)
+    stack = Stack()
+    depth = int(1)
+    while depth > 0:
+        depth -= 1
+        node = tree.nodes[stack[depth]]
+        if wp.length_sq(wp.max(wp.max(node.lower - p, p - node.upper), wp.vec3())) >= best:
+            continue
+        if node.count > 0:
+            for index in range(node.first, node.first + node.count):
+                difference = tags[index] - shunned[i]
+                if difference[0] != 0 and difference[1] != 0 and difference[2] != 0:
+                    distance_sq = facet_distance_sq(tree.facets[index], p[0], p[1], p[2])
+                    if distance_sq < best:
+                        best = distance_sq
+                        nearest = index
+        else:
+            axis = -1 - node.count
+            nearer = wp.where(2.0 * p[axis] > node.lower[axis] + node.upper[axis], 1, 0)
+            stack[depth] = node.first + 1 - nearer
+            stack[depth + 1] = node.first + nearer
+            depth += 2
+    nearest_out[i] = nearest
+
+
+def nearest(workers: Workers, tree: Tree, points: Floats, radii: Any, tags: Any = 0, shunned: Any = 1) -> Ints:
+    """For each point, the number of the nearest triangle within its radius, or -1.
+
+    Each triangle has three `tags` and each point three that it has `shunned`; a match in any column rules the pair out.
+    """
+    found = workers.empty(len(points), wp.int32)
+    workers.run(
+        _find_nearest,
+        len(points),
+        tree.data,
+        workers.array(np.broadcast_to(tags, (len(tree.order), 3))[tree.order], wp.vec3i),
+        workers.array(points, wp.vec3),
+        workers.array(np.broadcast_to(radii, len(points)).copy(), wp.float32),
+        workers.array(np.broadcast_to(shunned, points.shape).copy(), wp.vec3i),
+        found,
+        grain=256,
+    )
+    indices = found.numpy()
+    return np.where(indices < 0, -1, tree.order[indices])

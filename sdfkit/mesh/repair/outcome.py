@@ -1,0 +1,74 @@
+"""The trees that the bake needs, from the fates of the triangles; and what there is to say about them."""
+
+import numpy as np
+
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.repair.arrays import Floats, Ints, area_vectors, centroids, dot, norm, sum_by
+from sdfkit.mesh.repair.findings import Findings
+from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.repair.nearest import nearest
+from sdfkit.mesh.repair.union import BURIED, KEPT, LOOSE, TURNED, Union
+from sdfkit.mesh.tree import Tree, build_tree
+
+_LEAK = 2e-3  # a boundary is sealed if its gaps could change the volume by less than this share
+_LARGE_HOLE = 0.02  # of the whole surface: so much of it is then a guess...
+_VISIBLE_HOLE = 16.0  # ...if it is also more than these square voxels
+_STRAY = 1.0  # voxels: a sheet that is nowhere further from the solid is a flake of its surface
+
+
+def boundary_of(
+    workers: Workers, closed: Closed, union: Union, tree: Tree, findings: Findings
+) -> tuple[Tree | None, bool]:
+    """The surface of the solid, if there is any, and whether it is sealed. `tree` is over `closed.triangles`."""
+    if (union.fates == KEPT).all():
+        _tell_holes(closed, union.sources, closed.areas, findings)
+        return tree, True
+    kept = union.fates <= TURNED
+    triangles = union.triangles[kept]
+    turned = union.fates[kept] == TURNED
+    triangles[turned] = triangles[turned, ::-1]
+    vectors = area_vectors(triangles)
+    if not vectors.any():
+        return None, False
+    _tell_holes(closed, union.sources[kept], norm(vectors), findings)
+    buried = (union.fates == BURIED) & (union.sources < closed.given)
+    lost = sum_by(union.sources[buried], norm(area_vectors(union.triangles[buried])), closed.given)
+    # A sliver narrower than `touching` may be found on either side of the surface that it belongs to.
+    perimeters = 3.0 * np.ptp(closed.triangles[np.flatnonzero(lost)], axis=1).max(axis=1)
+    findings.note("buried faces", (lost[lost > 0] > closed.surface.touching * perimeters).sum(), "cut away")
+
+    offsets = centroids(triangles)
+    offsets -= offsets.mean(axis=0)
+    volume = dot(offsets, vectors).sum() / 3.0
+    # With no gap, the fluxes of x, y and z each give the volume, and that of a constant is zero.
+    leak = max(
+        np.abs(offsets.T @ vectors - volume * np.eye(3)).max(), norm(vectors.sum(axis=0)) * np.abs(offsets).max() / 3.0
+    )
+    return build_tree(workers, triangles), bool(leak < _LEAK * volume)
+
+
+def _tell_holes(closed: Closed, sources: Ints, areas: Floats, findings: Findings) -> None:
+    """`sources` and `areas` are those of the boundary's triangles."""
+    added = sources >= closed.given
+    bounding = np.bincount(closed.parts[sources], minlength=closed.part_count) > 0
+    findings.note("holes", len(np.unique(closed.holes[bounding[closed.parts[closed.given :]]])), "closed")
+    shown = sum_by(closed.holes[sources[added] - closed.given], areas[added])
+    large = shown[shown > max(_LARGE_HOLE * areas.sum(), _VISIBLE_HOLE)]
+    if len(large):
+        findings.warnings.append(
+            f"{len(large)} large hole(s) were closed by guess, and make up {large.sum() / areas.sum():.0%} of the "
+            "surface; close them in the mesh, or use interior 'shell' if it is meant to be open"
+        )
+
+
+def sheets_of(workers: Workers, closed: Closed, union: Union, boundary: Tree, findings: Findings) -> Tree | None:
+    loose = union.fates == LOOSE
+    if not loose.any():
+        return None
+    triangles, sources = union.triangles[loose], union.sources[loose]
+    points = np.concatenate([triangles, centroids(triangles)[:, None]], axis=1).reshape(-1, 3)
+    far = (nearest(workers, boundary, points, _STRAY) < 0).reshape(-1, 4).any(axis=1)
+    kept = (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]]
+    strays = np.unique(sources[~kept & (norm(area_vectors(triangles)) > closed.surface.touching)])
+    findings.note("stray faces on the surface", len(strays), "dropped")
+    return build_tree(workers, triangles[kept]) if kept.any() else None

@@ -1,0 +1,152 @@
+"""Whether there is solid just in front of a point of a surface, and just behind it.
+
+One ray along the normal gives each closed part's winding number on both sides, exactly. A point is in a part where
+that is not zero, however the part is wound or folded, and it is solid where it is in more solids than cavities.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, unit
+from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, overlaps
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_TILT = np.sqrt([2.0, 3.0, 5.0]) / 100.0  # off the normal, so that no ray of a regular model meets an edge
+_PARALLEL = 0.9  # the cosine above which a face that touches the point is a second copy of the surface there
+_TALLIES = 32  # parts round a point that are counted apart; any more are taken not to fold
+
+if TYPE_CHECKING:
+    _Tallies = Any
+else:
+    _Tallies = wp.types.vector(_TALLIES, int)
+
+
+@dataclass(frozen=True)
+class Sides:
+    front: Flags
+    back: Flags
+    first: Flags  # of the faces that coincide at the point, the one that was asked about comes first
+
+
+@wp.func
+def _crossing(triangle: wp.mat33, origin: wp.vec3d, direction: wp.vec3d) -> wp.vec2:
+    """How far along the line it crosses, and the cosine with its normal; that is 0 for a miss."""
+    a = wp.vec3d(triangle[0]) - origin
+    b = wp.vec3d(triangle[1]) - origin
+    c = wp.vec3d(triangle[2]) - origin
+    ab = float(wp.dot(wp.cross(a, b), direction))
+    bc = float(wp.dot(wp.cross(b, c), direction))
+    ca = float(wp.dot(wp.cross(c, a), direction))
+    if not ((ab > 0.0 and bc > 0.0 and ca > 0.0) or (ab < 0.0 and bc < 0.0 and ca < 0.0)):
+        return wp.vec2()
+    normal = wp.normalize(wp.cross(b - a, c - a))
+    cosine = wp.dot(normal, direction)
+    return wp.vec2(float(wp.dot(normal, a) / cosine), float(cosine))
+
+
+@wp.kernel
+def _cast(
+    start: int,
+    tree: TreeData,
+    labels: wp.array[wp.vec2i],  # of each triangle: its part and its number
+    parts: wp.array[Node],  # a box, with the role as `first` and the sign of the volume as `count`
+    touching: float,
+    origins: wp.array[wp.vec3d],
+    directions: wp.array[wp.vec3d],
+    asked: wp.array[wp.vec2i],  # the one part to count, or -1 for all; the triangle that the point is on
+    sides_out: wp.array[wp.vec3i],
+) -> None:
+    i = start + wp.tid()
+    p = wp.vec3(origins[i])
+    inverse = wp.cw_div(wp.vec3(1.0), wp.vec3(directions[i]))
+    only = asked[i][0]
+    own = labels[asked[i][1]]
+    names = _Tallies()
+    fronts = _Tallies()
+    backs = _Tallies()
+    used = int(0)
+    sides = wp.vec3i(0, 0, 1)
+    stack = Stack()
+    depth = int(1)
+    while depth > 0:
+        depth -= 1
+        node = tree.nodes[stack[depth]]
+        low = wp.cw_mul(node.lower - p - wp.vec3(touching), inverse)
+        high = wp.cw_mul(node.upper - p + wp.vec3(touching), inverse)
+        if wp.max(wp.max(wp.min(low, high)), -touching) > wp.min(wp.max(low, high)):
+            continue
+        if node.count < 0:
+            stack[depth] = node.first
+            stack[depth + 1] = node.first + 1
+            depth += 2
+            continue
+        for index in range(node.first, node.first + node.count):
+            label = labels[index]
+            part = parts[label[0]]
+            if part.first == 0 or (only >= 0 and label[0] != only) or not overlaps(part, p, p):
+                continue
+            hit = _crossing(tree.triangles[index], origins[i], directions[i])
+            if hit[1] == 0.0 or hit[0] < -touching:
+                continue
+            back = wp.where(hit[1] > 0.0, 1, -1)
+            front = wp.where(hit[0] > touching, back, 0)
+            earlier = label[0] < own[0] or (label[0] == own[0] and label[1] < own[1])
+            if front == 0 and earlier and wp.abs(hit[1]) > _PARALLEL:
+                sides[2] = 0
+            slot = int(0)
+            while slot < used and names[slot] != label[0]:
+                slot += 1
+            if slot == _TALLIES:
+                sides += wp.vec3i(front, back, 0) * (part.first * part.count)
+            else:
+                used = wp.max(used, slot + 1)
+                names[slot] = label[0]
+                fronts[slot] = fronts[slot] + front
+                backs[slot] = backs[slot] + back
+    for each in range(used):
+        sides += wp.vec3i(int(fronts[each] != 0), int(backs[each] != 0), 0) * parts[names[each]].first
+    sides_out[i] = sides
+
+
+class Prober:
+    """Asks about points on the triangles of `closed`, over which `tree` is built."""
+
+    def __init__(self, workers: Workers, closed: Closed, tree: Tree) -> None:
+        self._workers, self._closed, self._tree = workers, closed, tree
+        self._labels = workers.array(np.stack([closed.parts[tree.order], tree.order], axis=1), wp.vec2i)
+        self._slots = np.empty_like(tree.order)
+        self._slots[tree.order] = np.arange(len(tree.order))
+
+    def probe(self, roles: Ints, triangles: Ints, points: Floats | None = None, only: Ints | int = -1) -> Sides:
+        """At `points`, or within each of `triangles`. A part's role is 1 for a solid, -1 for a cavity, 0 for neither.
+
+        `only` names, for each point, the one part that counts.
+        """
+        workers, closed = self._workers, self._closed
+        if points is None:
+            points = np.einsum("k,nki->ni", _TILT / _TILT.sum(), closed.triangles[triangles])
+        parts = np.zeros(closed.part_count, Node.numpy_dtype())
+        parts["lower"], parts["upper"] = closed.boxes
+        parts["first"], parts["count"] = roles, np.sign(closed.volumes)
+        sides = workers.empty(len(points), wp.vec3i)
+        workers.run(
+            _cast,
+            len(points),
+            self._tree.data,
+            self._labels,
+            wp.array(parts, Node, device=workers.device),
+            closed.surface.touching,
+            workers.array(points, wp.vec3d),
+            workers.array(unit(unit(closed.area_vectors[triangles]) + _TILT), wp.vec3d),
+            workers.array(np.stack(np.broadcast_arrays(only, self._slots[triangles]), axis=1), wp.vec2i),
+            sides,
+            grain=64,
+        )
+        return Sides(*(sides.numpy().reshape(-1, 3) > 0).T)

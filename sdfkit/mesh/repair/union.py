@@ -1,0 +1,91 @@
+"""Keep the triangles, and the pieces of triangles, that have solid on exactly one side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, least_of_each, sum_by
+from sdfkit.mesh.repair.contacts import Contacts
+from sdfkit.mesh.repair.cut import cut
+from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.repair.roles import SHEET
+from sdfkit.mesh.repair.sides import Prober
+
+# What becomes of a piece of surface.
+KEPT, TURNED, BURIED, LOOSE, UNUSED = range(5)  # LOOSE bounds nothing; UNUSED is a closure that bounds nothing
+
+_CHECK_EVERY = 64  # triangles of a region that nothing touches, one is probed
+
+
+@dataclass(frozen=True)
+class Union:
+    """All the triangles of a closed mesh, some of them in pieces."""
+
+    triangles: npt.NDArray[np.float32]  # (n, 3, 3), wound as they came
+    sources: Ints  # the triangle of the closed mesh that each is, or is a piece of
+    fates: Ints
+
+
+def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Union:
+    def judge(triangles: Ints, points: Floats | None = None) -> Ints:
+        sides = prober.probe(roles, triangles, points)
+        fates = np.array([[LOOSE, KEPT], [TURNED, BURIED]])[sides.front.astype(int), sides.back.astype(int)]
+        sheet = roles[closed.parts[triangles]] == SHEET
+        fates[np.where(sheet, fates != LOOSE, ~sides.first)] = BURIED
+        fates[(triangles >= closed.given) & (sheet | (fates == LOOSE))] = UNUSED
+        return fates
+
+    # Sheets cut nothing, and their closures are of no interest.
+    targets, cutters = contacts.pairs.T.reshape(-1), contacts.pairs[:, ::-1].T.reshape(-1)
+    sheet = (roles == SHEET)[closed.parts]
+    matters = np.flatnonzero(~sheet[cutters] & ~(sheet[targets] & (targets >= closed.given)))
+    targets, cutters, contact = targets[matters], cutters[matters], matters % max(len(contacts.pairs), 1)
+    touched = np.zeros(len(sheet), bool)
+    touched[targets] = True
+
+    fates = _judge_regions(closed, touched, judge)
+    chosen = np.flatnonzero(touched)
+    if not len(chosen):
+        return Union(closed.triangles, np.arange(len(fates)), fates)
+
+    # Where two parts are flush, the faces that rise from the shared patch mark its rim. Within one part, the
+    # copy that counts changes from one triangle to the next, so those are cut along each other's edges.
+    flush = contacts.flush[contact]
+    folded = flush & (closed.parts[targets] == closed.parts[cutters])
+    outlines = closed.triangles[cutters[folded]][:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2, 3)
+    segments = np.concatenate([contacts.segments[contact[~flush]], outlines])
+    targets = (np.cumsum(touched) - 1)[np.concatenate([targets[~flush], np.repeat(targets[folded], 3)])]
+    pieces = cut(closed.triangles[chosen].astype(np.float64), targets, segments, 0.5 * closed.surface.touching)
+    sources = chosen[pieces.triangles]
+    piece_fates = judge(sources, pieces.inner_points)
+
+    # A triangle whose pieces all fare alike stays whole.
+    fates[sources] = piece_fates
+    divided = sum_by(sources, piece_fates != fates[sources], len(fates)) > 0
+    fans, piece = pieces.fans()
+    fans, piece = fans[divided[sources[piece]]], piece[divided[sources[piece]]]
+    return Union(
+        np.concatenate([closed.triangles[~divided], fans], dtype=np.float32),
+        np.concatenate([np.flatnonzero(~divided), sources[piece]]),
+        np.concatenate([fates[~divided], piece_fates[piece]]),
+    )
+
+
+def _judge_regions(closed: Closed, touched: Flags, judge: Callable[[Ints], Ints]) -> Ints:
+    """The fate of each triangle that nothing touches. It is that of its neighbours, so a few stand for many."""
+    first, second = closed.surface.links
+    linked = ~(touched[first] | touched[second] | closed.surface.clashes)
+    regions = components(len(touched), first[linked], second[linked])
+    largest = least_of_each(regions, -closed.areas)
+    checked = np.flatnonzero(closed.areas[::_CHECK_EVERY] > 0.01 * closed.areas[largest[regions[::_CHECK_EVERY]]])
+    checked = _CHECK_EVERY * checked[~touched[_CHECK_EVERY * checked]]
+    fates = np.full(len(largest), BURIED)
+    free = ~touched[largest]
+    fates[free] = judge(largest[free])
+    # Rounding can hide a contact. Then probes disagree, and each triangle of that region is asked.
+    mixed = sum_by(regions[checked], judge(checked) != fates[regions[checked]], len(largest)) > 0
+    fates = fates[regions]
+    fates[mixed[regions]] = judge(np.flatnonzero(mixed[regions]))
+    return fates
