@@ -18,7 +18,7 @@ _SAMPLES = 64  # vertices of a loop that are compared with the other
 
 
 def find_bridges(workers: Workers, points: Floats, loops: Loops, caps: Floats) -> tuple[Ints, Ints, Ints]:
-    """Pairs (n, 2) of loops to bridge, the faces that do so, and the pair of each. `caps` are the areas of their caps."""
+    """Pairs (n, 2) of loops to bridge, the faces that do so, and the pair of each. `caps` holds the caps' areas."""
     here, there = points[loops.vertices], points[loops.vertices[loops.after]]
     lengths = norm(there - here)
     perimeters = sum_by(loops.owners, lengths)

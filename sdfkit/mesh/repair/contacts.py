@@ -15,14 +15,15 @@ from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, overlaps
 wp.set_module_options(KERNEL_OPTIONS)
 
 _SMOOTH = 0.2  # the cosine between two faces at a manifold vertex, above which they cannot cross
-_APART, _CROSSING, _FLUSH = 0, 1, 2
+_GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
+_APART, _CROSSING, _FLAT = 0, 1, 2
 _PLAIN, _TANGLED, _SHEET = 0, 1, 2  # what a triangle is part of: a manifold, anything else that is closed, a sheet
 
 
 @dataclass(frozen=True)
 class Contacts:
     pairs: Ints  # (n, 2) triangles
-    flush: Flags  # the two lie in one plane
+    flat: Flags  # the two lie in one plane, or nearly; the first is the wider
     segments: Floats  # (n, 2, 3): otherwise, where they meet
 
 
@@ -66,15 +67,22 @@ def _meet(tree: TreeData, first: int, second: int, touching: float, margin: floa
     other = tree.triangles[second]
     heights = wp.vec3()
     for k in range(3):
-        height = wp.dot(other[k] - facet.origin, facet.normal)
-        heights[k] = wp.where(wp.abs(height) > touching, height, 0.0)
-    if wp.min(heights) > 0.0 or wp.max(heights) < 0.0 or _beyond_an_edge(facet, other, margin):
+        heights[k] = wp.dot(other[k] - facet.origin, facet.normal)
+    if wp.min(heights) > touching or wp.max(heights) < -touching or _beyond_an_edge(facet, other, margin):
         return contact
-    if wp.length_sq(heights) == 0.0:
+    flush = wp.max(wp.abs(heights)) <= touching
+    if flush or wp.abs(wp.dot(facet.normal, tree.facets[second].normal)) > _GRAZING:
         if not _beyond_an_edge(tree.facets[second], tree.triangles[first], margin):
-            contact.kind = _FLUSH
+            contact.kind = _FLAT
         return contact
 
+    snapped = wp.vec3()
+    for k in range(3):
+        snapped[k] = wp.where(wp.abs(heights[k]) > touching, heights[k], 0.0)
+    if snapped[0] * snapped[1] > 0.0 or snapped[1] * snapped[2] > 0.0 or snapped[2] * snapped[0] > 0.0:
+        if wp.min(snapped) * wp.max(snapped) == 0.0 and margin > 0.0:  # one corner dips in: take its waterline
+            snapped = heights - wp.vec3(touching * wp.sign(wp.min(snapped)))
+    heights = snapped
     tail = wp.vec3()
     head = wp.vec3()
     found = bool(False)
@@ -192,4 +200,4 @@ def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) ->
         found = search(leaves[counts > 0], (np.cumsum(counts) - counts)[counts > 0], int(counts.sum()))[1]
     pairs = tree.order[np.stack([found["first"], found["second"]], axis=1)]
     segments = np.stack([found["tail"], found["head"]], axis=1).astype(np.float64).reshape(-1, 2, 3)
-    return Contacts(pairs, found["kind"] == _FLUSH, segments)
+    return Contacts(pairs, found["kind"] == _FLAT, segments)

@@ -7,44 +7,48 @@ from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.surface import Surface
 
 _PEELING_ROUNDS = 8  # taking one wall off an edge may show the next to be odd
+_BORDER = 0.3  # a patch is turned to suit another only if their border is this long, by the root of the smaller area
 
 
 def orient(surface: Surface, findings: Findings) -> tuple[Surface, Flags]:
-    """Each patch wound as most of its area is, and which faces were turned for that."""
+    """Patches that border each other wound as most of their area is, and which faces were turned for that."""
     if not surface.clashes.any():
         return surface, np.zeros(len(surface.faces), bool)
-    (first, second), clashes = surface.links, surface.clashes
-    pieces = components(len(surface.faces), first[~clashes], second[~clashes])
-    votes = -surface.lengths(surface.edges.pairs[0][clashes])
-    turned = _agree(int(pieces.max()) + 1, pieces[first[clashes]], pieces[second[clashes]], votes)[pieces]
-    turned ^= (sum_by(surface.patches, np.where(turned, surface.areas, -surface.areas)) > 0)[surface.patches]
+    patches, clashes = surface.patches, surface.clashes
+    first, second = (patches[faces[clashes]] for faces in surface.links)
+    areas = sum_by(patches, surface.areas)
+    turned, skins = _agree(areas, first, second, -surface.lengths(surface.edges.pairs[0][clashes]))
+    turned ^= (sum_by(skins, np.where(turned, areas, -areas)) > 0)[skins]
+    turned = turned[patches]
     findings.note("reversed faces", turned.sum(), "turned")
     return Surface(surface.points, np.where(turned[:, None], surface.faces[:, ::-1], surface.faces)), turned
 
 
-def _agree(count: int, first: Ints, second: Ints, votes: Floats) -> Flags:
-    """Which nodes to turn, given votes that two are wound alike (positive) or not.
+def _agree(areas: Floats, first: Ints, second: Ints, votes: Floats) -> tuple[Flags, Ints]:
+    """Which nodes to turn, given votes that two are wound alike (positive) or not; and which were decided together.
 
     Each node follows the neighbour with the strongest sum of votes, and they merge (Borůvka). So where the votes
     cannot all be met, as after a wrong weld, a long border outweighs one edge.
     """
-    apart = first != second
-    low, high = np.minimum(first, second)[apart], np.maximum(first, second)[apart]
-    if not len(low):
-        return np.zeros(count, bool)
-    border, one = group(low, high)
-    low, high, votes = low[one], high[one], sum_by(border, votes[apart])
-    nodes = np.stack([low, high], axis=1).reshape(-1)
-    choice = least_of_each(nodes, -np.abs(votes).repeat(2))
-    parent, turned = np.arange(count), np.zeros(count, bool)
-    parent[nodes[choice]], turned[nodes[choice]] = nodes[choice ^ 1], votes[choice // 2] < 0
-    roots = np.flatnonzero((parent[parent] == np.arange(count)) & (parent >= np.arange(count)))
+    border, one = group(np.minimum(first, second), np.maximum(first, second))
+    first, second, votes = first[one], second[one], sum_by(border, votes)
+    strength = np.where(first == second, 0.0, np.abs(votes))
+    strong = np.flatnonzero(strength > _BORDER * np.sqrt(np.minimum(areas[first], areas[second])))
+    own, turned = np.arange(len(areas)), np.zeros(len(areas), bool)
+    if not len(strong):
+        return turned, own
+    nodes = np.stack([first[strong], second[strong]], axis=1).reshape(-1)
+    choice = least_of_each(nodes, -strength[strong].repeat(2))
+    parent = own.copy()
+    parent[nodes[choice]], turned[nodes[choice]] = nodes[choice ^ 1], votes[strong[choice // 2]] < 0
+    roots = np.flatnonzero((parent[parent] == own) & (parent >= own))
     parent[roots], turned[roots] = roots, False
     while not np.array_equal(above := parent[parent], parent):
         parent, turned = above, turned ^ turned[parent]
     merged = np.searchsorted(roots, parent)
-    votes = np.where(turned[low] == turned[high], votes, -votes)
-    return turned ^ _agree(len(roots), merged[low], merged[high], votes)[merged]
+    votes = np.where(turned[first] == turned[second], votes, -votes)
+    further, skins = _agree(sum_by(merged, areas), merged[first], merged[second], votes)
+    return turned ^ further[merged], skins[merged]
 
 
 def find_parts(surface: Surface, findings: Findings) -> Ints:

@@ -1,9 +1,10 @@
 """The trees that the bake needs, from the fates of the triangles; and what there is to say about them."""
 
 import numpy as np
+import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.repair.arrays import Floats, Ints, area_vectors, centroids, dot, norm, sum_by
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, centroids, dot, norm, sum_by
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import Closed
 from sdfkit.mesh.repair.nearest import nearest
@@ -20,8 +21,12 @@ def boundary_of(
     workers: Workers, closed: Closed, union: Union, tree: Tree, findings: Findings
 ) -> tuple[Tree | None, bool]:
     """The surface of the solid, if there is any, and whether it is sealed. `tree` is over `closed.triangles`."""
-    if (union.fates == KEPT).all():
-        _tell_holes(closed, union.sources, closed.areas, findings)
+    changed = np.flatnonzero(union.fates != KEPT)
+    sources = union.sources[changed]
+    wide = ~_slivers(union.triangles[changed], closed.surface.touching)
+    lost = sum_by(closed.parts[sources], norm(area_vectors(union.triangles[changed])), closed.part_count)
+    if not wide.any() and (lost < _LEAK * sum_by(closed.parts, closed.areas)).all():
+        _tell_holes(closed, np.arange(len(closed.parts)), closed.areas, findings)
         return tree, True
     kept = union.fates <= TURNED
     triangles = union.triangles[kept]
@@ -31,11 +36,8 @@ def boundary_of(
     if not vectors.any():
         return None, False
     _tell_holes(closed, union.sources[kept], norm(vectors), findings)
-    buried = (union.fates == BURIED) & (union.sources < closed.given)
-    lost = sum_by(union.sources[buried], norm(area_vectors(union.triangles[buried])), closed.given)
-    # A sliver narrower than `touching` may be found on either side of the surface that it belongs to.
-    perimeters = 3.0 * np.ptp(closed.triangles[np.flatnonzero(lost)], axis=1).max(axis=1)
-    findings.note("buried faces", (lost[lost > 0] > closed.surface.touching * perimeters).sum(), "cut away")
+    buried = wide & (union.fates[changed] == BURIED) & (sources < closed.given)
+    findings.note("buried faces", len(np.unique(sources[buried])), "cut away")
 
     offsets = centroids(triangles)
     offsets -= offsets.mean(axis=0)
@@ -45,6 +47,12 @@ def boundary_of(
         np.abs(offsets.T @ vectors - volume * np.eye(3)).max(), norm(vectors.sum(axis=0)) * np.abs(offsets).max() / 3.0
     )
     return build_tree(workers, triangles), bool(leak < _LEAK * volume)
+
+
+def _slivers(triangles: npt.NDArray[np.float32], touching: float) -> Flags:
+    """Those so narrow that they may be found on either side of the surface that they belong to."""
+    longest = norm((triangles - np.roll(triangles, 1, axis=1)).astype(np.float64)).max(axis=1)
+    return norm(area_vectors(triangles)) <= 2.0 * touching * longest
 
 
 def _tell_holes(closed: Closed, sources: Ints, areas: Floats, findings: Findings) -> None:
@@ -68,7 +76,8 @@ def sheets_of(workers: Workers, closed: Closed, union: Union, boundary: Tree, fi
     triangles, sources = union.triangles[loose], union.sources[loose]
     points = np.concatenate([triangles, centroids(triangles)[:, None]], axis=1).reshape(-1, 3)
     far = (nearest(workers, boundary, points, _STRAY) < 0).reshape(-1, 4).any(axis=1)
-    kept = (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]]
-    strays = np.unique(sources[~kept & (norm(area_vectors(triangles)) > closed.surface.touching)])
+    wide = ~_slivers(triangles, closed.surface.touching)
+    kept = far | (wide & (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]])
+    strays = np.unique(sources[wide & ~kept])
     findings.note("stray faces on the surface", len(strays), "dropped")
     return build_tree(workers, triangles[kept]) if kept.any() else None

@@ -11,8 +11,8 @@ import numpy as np
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, components, norm, sort_with_order
 
 # Surfaces touch when they are nearer than this share of the grid: above the rounding of a file that has six digits...
-_TOUCHING_SHARE = 2e-5
-_TOUCHING_VOXELS = 0.02  # ...and never so far apart that the field could tell
+_TOUCHING_SHARE = 6e-5
+_TOUCHING_VOXELS = 0.03  # ...and never so far apart that the field could tell
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ class Surface:
 
     @cached_property
     def patches(self) -> Ints:
-        """For each face, a number that it shares with all that manifold edges lead to."""
-        return components(len(self.faces), *self.links)
+        """For each face, a number that it shares with all that manifold edges without a clash lead to."""
+        first, second = self.links
+        return components(len(self.faces), first, np.where(self.clashes, first, second))
 
     @cached_property
     def triangles(self) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, least_of_each, sum_by
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, dot, least_of_each, sum_by, unit
 from sdfkit.mesh.repair.contacts import Contacts
 from sdfkit.mesh.repair.cut import cut
 from sdfkit.mesh.repair.holes import Closed
@@ -38,26 +38,20 @@ def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Un
         return fates
 
     # Sheets cut nothing, and their closures are of no interest.
-    targets, cutters = contacts.pairs.T.reshape(-1), contacts.pairs[:, ::-1].T.reshape(-1)
     sheet = (roles == SHEET)[closed.parts]
-    matters = np.flatnonzero(~sheet[cutters] & ~(sheet[targets] & (targets >= closed.given)))
-    targets, cutters, contact = targets[matters], cutters[matters], matters % max(len(contacts.pairs), 1)
+    unused = sheet & (np.arange(len(sheet)) >= closed.given)
+    affected = ~sheet[contacts.pairs[:, ::-1]] & ~unused[contacts.pairs]
     touched = np.zeros(len(sheet), bool)
-    touched[targets] = True
+    touched[contacts.pairs[affected]] = True
 
     fates = _judge_regions(closed, touched, judge)
     chosen = np.flatnonzero(touched)
     if not len(chosen):
         return Union(closed.triangles, np.arange(len(fates)), fates)
-
-    # Where two parts are flush, the faces that rise from the shared patch mark its rim. Within one part, the
-    # copy that counts changes from one triangle to the next, so those are cut along each other's edges.
-    flush = contacts.flush[contact]
-    folded = flush & (closed.parts[targets] == closed.parts[cutters])
-    outlines = closed.triangles[cutters[folded]][:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2, 3)
-    segments = np.concatenate([contacts.segments[contact[~flush]], outlines])
-    targets = (np.cumsum(touched) - 1)[np.concatenate([targets[~flush], np.repeat(targets[folded], 3)])]
-    pieces = cut(closed.triangles[chosen].astype(np.float64), targets, segments, 0.5 * closed.surface.touching)
+    segments, contact = _borders(closed, contacts)
+    segment, side = np.nonzero(affected[contact])
+    targets = (np.cumsum(touched) - 1)[contacts.pairs[contact[segment], side]]
+    pieces = cut(closed.triangles[chosen].astype(np.float64), targets, segments[segment], 0.5 * closed.surface.touching)
     sources = chosen[pieces.triangles]
     piece_fates = judge(sources, pieces.inner_points)
 
@@ -71,6 +65,30 @@ def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Un
         np.concatenate([np.flatnonzero(~divided), sources[piece]]),
         np.concatenate([fates[~divided], piece_fates[piece]]),
     )
+
+
+def _borders(closed: Closed, contacts: Contacts) -> tuple[Floats, Ints]:
+    """The segments across which the fate of a surface may change, and the contact of each."""
+    crossing, flat = np.flatnonzero(~contacts.flat), np.flatnonzero(contacts.flat)
+    segments, contact = [contacts.segments[crossing]], [crossing]
+    wider, other = contacts.pairs[flat].T
+    corners = closed.triangles[other].astype(np.float64)
+    heights = dot(corners - closed.triangles[wider, :1], unit(closed.area_vectors[wider])[:, None])
+    # Surfaces at a low angle count as one between these two contours.
+    for level in (-closed.surface.touching, closed.surface.touching):
+        above = heights > level
+        pair, tail = np.nonzero(above != np.roll(above, -1, axis=1))
+        head = (tail + 1) % 3
+        share = (level - heights[pair, tail]) / (heights[pair, head] - heights[pair, tail])
+        ends = corners[pair, tail] + share[:, None] * (corners[pair, head] - corners[pair, tail])
+        segments.append(ends.reshape(-1, 2, 3))
+        contact.append(flat[pair[::2]])
+    # Where two parts are flush, the faces that rise from the shared patch mark its rim. Within one part, the
+    # copy that counts changes from one triangle to the next, so those are cut along each other's edges.
+    folded = flat[closed.parts[wider] == closed.parts[other]]
+    segments.append(closed.triangles[contacts.pairs[folded]][:, :, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2, 3))
+    contact.append(np.repeat(folded, 6))
+    return np.concatenate(segments), np.concatenate(contact)
 
 
 def _judge_regions(closed: Closed, touched: Flags, judge: Callable[[Ints], Ints]) -> Ints:
