@@ -46,7 +46,7 @@ def _colour_map() -> ListedColormap:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    halves = [MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*ends) for ends in ((low, 0), (0, high))]
+    halves = [MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*ends) for ends in ((low, 0), (0, high))]
     return [float(tick) for tick in np.unique(np.concatenate(halves)) if low <= tick <= high]
 
 
