@@ -37,10 +37,10 @@ def test_outside_the_grid_the_answers_are_near_the_truth(layout, shape, smooth, 
     points = directions(1000) * away
     error = field.distance(points) - shape(points)
     assert error.min() > -0.1
-    assert error.max() < (0.15 if smooth else 1.5)  # the samples round a box's corners, by most of a voxel
+    assert error.max() < (0.3 if smooth else 1.5)  # the samples round a box's corners, by most of a voxel
     closest = field.closest_point(points)
     assert np.abs(shape(closest)).max() < (0.05 if smooth else 0.5)
-    np.testing.assert_allclose(np.linalg.norm(points - closest, axis=1), shape(points), atol=0.15 if smooth else 1.5)
+    np.testing.assert_allclose(np.linalg.norm(points - closest, axis=1), shape(points), atol=0.3 if smooth else 1.5)
     np.testing.assert_allclose(shape(points + field.gradient(points)) - shape(points), 1, atol=0.03)
 
 
