@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from field.analytic import LAYOUTS, grid_points, make_ball, make_field, sphere
 from sdfkit import Field, FieldError
 from sdfkit.field.layouts import Sparse
 from sdfkit.field.report import Report
+from support import ROOT
 
 
 def test_from_array_keeps_a_copy_and_its_frame():
@@ -124,3 +126,10 @@ assert not {"trimesh", "matplotlib"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script, tmp_path / "f"], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_the_examples_in_the_manual_run(tmp_path):
+    blocks = (ROOT / "docs/fields.md").read_text("utf-8").split("```python\n")[1:]
+    check = "assert abs(positions.numpy()[0, 2] - 1) < 0.01"
+    (tmp_path / "examples.py").write_text("\n".join([*(block.split("```")[0] for block in blocks), check]))
+    subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"}, check=True)
