@@ -79,9 +79,10 @@ def _meet(tree: TreeData, first: int, second: int, touching: float, margin: floa
     snapped = wp.vec3()
     for k in range(3):
         snapped[k] = wp.where(wp.abs(heights[k]) > touching, heights[k], 0.0)
-    if snapped[0] * snapped[1] > 0.0 or snapped[1] * snapped[2] > 0.0 or snapped[2] * snapped[0] > 0.0:
-        if wp.min(snapped) * wp.max(snapped) == 0.0 and margin > 0.0:  # one corner dips in: take its waterline
-            snapped = heights - wp.vec3(touching * wp.sign(wp.min(snapped)))
+    # If one corner alone dips into the plane's thickness, the contact is its waterline.
+    dips = wp.min(snapped) * wp.max(snapped) == 0.0 and wp.max(wp.abs(snapped)) < wp.abs(wp.dot(snapped, wp.vec3(1.0)))
+    if dips and margin > 0.0:
+        snapped = heights - wp.vec3(touching * wp.sign(wp.min(snapped)))
     heights = snapped
     tail = wp.vec3()
     head = wp.vec3()

@@ -69,13 +69,16 @@ def _tell_holes(closed: Closed, sources: Ints, areas: Floats, findings: Findings
         )
 
 
-def sheets_of(workers: Workers, closed: Closed, union: Union, boundary: Tree, findings: Findings) -> Tree | None:
+def sheets_of(
+    workers: Workers, closed: Closed, union: Union, boundary: Tree, jitter: float, findings: Findings
+) -> Tree | None:
+    """The sheets outside the solid. `jitter` is how far a weld may have misplaced a face."""
     loose = union.fates == LOOSE
     if not loose.any():
         return None
     triangles, sources = union.triangles[loose], union.sources[loose]
     points = np.concatenate([triangles, centroids(triangles)[:, None]], axis=1).reshape(-1, 3)
-    far = (nearest(workers, boundary, points, _STRAY) < 0).reshape(-1, 4).any(axis=1)
+    far = (nearest(workers, boundary, points, _STRAY + jitter) < 0).reshape(-1, 4).any(axis=1)
     wide = ~_slivers(triangles, closed.surface.touching)
     kept = far | (wide & (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]])
     strays = np.unique(sources[wide & ~kept])

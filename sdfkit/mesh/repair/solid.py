@@ -7,18 +7,23 @@ import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.defect import Defect
+from sdfkit.mesh.repair.arrays import area_vectors, norm
 from sdfkit.mesh.repair.contacts import find_contacts
 from sdfkit.mesh.repair.cracks import jitter_of, mend_cracks
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import close_holes
 from sdfkit.mesh.repair.orient import find_parts, orient
 from sdfkit.mesh.repair.outcome import boundary_of, sheets_of
-from sdfkit.mesh.repair.roles import assign_roles, find_sheets
+from sdfkit.mesh.repair.roles import SHEET, assign_roles, find_sheets
 from sdfkit.mesh.repair.sides import Prober
+from sdfkit.mesh.repair.soup import rebuild
 from sdfkit.mesh.repair.surface import Surface
 from sdfkit.mesh.repair.union import unite
 from sdfkit.mesh.repair.weld import tidy, weld
 from sdfkit.mesh.tree import Tree, build_tree
+
+_WELDED = 0.9  # a weld that leaves less than this share of a soup's faces has joined more than twins...
+_DEBRIS = 1e-3  # ...and has failed if more than this share of the area then comes loose as sheets
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,20 @@ def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArr
         return _all_sheets(workers, surface, findings)
 
     jitter = jitter_of(workers, surface)
-    surface = mend_cracks(workers, surface, jitter, findings)
+    mended = mend_cracks(workers, surface, jitter, findings)
+    solid = _solid_of(workers, mended, interior, jitter, findings)
+    if jitter and len(mended.faces) < _WELDED * len(surface.faces) and not _is_whole(solid, mended):
+        if rebuilt := rebuild(workers, surface, findings := Findings()):
+            return Solid(rebuilt[0], rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
+        solid.warnings.append(
+            "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
+            "export the mesh with shared vertices or more digits"
+        )
+    return solid
+
+
+def _solid_of(workers: Workers, surface: Surface, interior: str, jitter: float, findings: Findings) -> Solid:
+    """Close each part, decide what it is, and keep the surface of their union."""
     surface, turned = orient(surface, findings)
     closed = close_holes(workers, surface, find_parts(surface, findings))
     sheet = find_sheets(closed, interior)
@@ -51,12 +69,18 @@ def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArr
     tree = build_tree(workers, closed.triangles)
     prober = Prober(workers, closed, tree)
     roles = assign_roles(closed, prober, sheet, turned, findings)
-    union = unite(closed, prober, roles, find_contacts(workers, closed, tree, roles == 0))
+    union = unite(closed, prober, roles, find_contacts(workers, closed, tree, roles == SHEET))
     boundary, sealed = boundary_of(workers, closed, union, tree, findings)
     if boundary is None:
         return _all_sheets(workers, surface, findings)
-    sheets = sheets_of(workers, closed, union, boundary, findings)
+    sheets = sheets_of(workers, closed, union, boundary, jitter, findings)
+    # The boundary votes too: between touching parts, rounding leaves films of no solid that a sample could fall into.
     return Solid(boundary, boundary, sheets, sealed, findings.defects, findings.warnings)
+
+
+def _is_whole(solid: Solid, surface: Surface) -> bool:
+    loose = 0.0 if solid.sheets is None else norm(area_vectors(solid.sheets.data.triangles.numpy())).sum()
+    return solid.sealed and bool(loose < _DEBRIS * surface.areas.sum())
 
 
 def _all_sheets(workers: Workers, surface: Surface, findings: Findings) -> Solid:

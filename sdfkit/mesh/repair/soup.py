@@ -1,0 +1,70 @@
+"""The last resort, for triangles shaken so far apart that no weld finds their neighbours.
+
+Their errors cancel in the winding number, so the surface is built anew where that crosses a half.
+"""
+
+import numpy as np
+
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.repair.arrays import Floats, area_vectors, centroids, components, dot, sum_by, unit
+from sdfkit.mesh.repair.contour import contour
+from sdfkit.mesh.repair.findings import Findings
+from sdfkit.mesh.repair.nearest import nearest
+from sdfkit.mesh.repair.surface import Surface
+from sdfkit.mesh.tree import Tree, build_tree
+from sdfkit.mesh.winding import build_winding, winding_numbers
+
+_REACH = 1.5  # in voxels, or in a face's own size: from there, its neighbours outweigh it
+_SLOPE = 0.1  # the winding number must change by this much across a face to tell which way it should face
+_ROUNDS = 4  # of turning faces; each sharpens the winding number for the next
+_MIXED = 0.12  # the share of faces that may seem reversed through noise alone, above which turning begins...
+_SETTLED = 0.01  # ...and that at which it ends
+_ENCLOSED = 0.75  # beside a lone sheet, the winding number is no more than a half
+_ENCLOSING = 0.25  # the share of the area that must have such a number behind it
+_SPECK = 8.0  # cubic voxels: a smaller piece of the new surface is noise
+_FAITHFUL = 0.9  # the share of the new surface that must lie along the triangles
+_STRAY = 2.0  # voxels: a triangle that is further than this outside the new surface is kept as a sheet
+
+
+def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tree, Tree | None] | None:
+    """The boundary of the solid and the sheets outside it; or None, if the soup encloses nothing clearly."""
+    tree = build_tree(workers, surface.triangles.astype(np.float32))
+    triangles = surface.triangles[tree.order]  # neighbours in turn, so that they share their packets
+    middles, areas = centroids(triangles), surface.areas[tree.order]
+    reach = _REACH * np.maximum(np.sqrt(areas), 1.0)[:, None]
+    for done in range(_ROUNDS):
+        winding = build_winding(workers, tree)
+        step = reach * unit(area_vectors(triangles))
+        front, back = (winding_numbers(workers, winding, middles + side * step) for side in (1, -1))
+        against, told = back - front < -_SLOPE, np.abs(back - front) > _SLOPE
+        if against.sum() <= (_SETTLED if done else _MIXED) * told.sum() or done == _ROUNDS - 1:
+            break
+        triangles[against] = triangles[against, ::-1]
+        tree = build_tree(workers, triangles.astype(np.float32))
+    behind = np.maximum(np.abs(front), np.abs(back))
+    if areas[behind > _ENCLOSED].sum() <= _ENCLOSING * areas.sum():
+        return None
+
+    layers = np.round(np.median(behind[behind > _ENCLOSED]))  # 2 if every face is doubled
+    lower, upper = surface.points.min(axis=0), surface.points.max(axis=0)
+
+    def depth(points: Floats) -> Floats:
+        numbers = np.minimum(np.abs(winding_numbers(workers, winding, points)) / layers, 1.0)
+        return np.where(((points >= lower) & (points <= upper)).all(axis=1), numbers, 0.0) - 0.5
+
+    net = contour(depth, middles)
+    pieces = components(len(net.points), net.tails, net.heads)[net.faces[:, 0]]
+    volumes = sum_by(pieces, dot(net.triangles[:, 0], net.area_vectors)) / 3.0
+    kept = np.clip(net.triangles[np.abs(volumes[pieces]) > _SPECK], lower, upper)
+    if (nearest(workers, tree, centroids(kept), _STRAY) >= 0).sum() <= _FAITHFUL * len(kept):
+        return None
+    boundary = build_tree(workers, kept.astype(np.float32))
+    far = np.flatnonzero(nearest(workers, boundary, middles, _STRAY) < 0)
+    outside = far[winding_numbers(workers, build_winding(workers, boundary), middles[far]) < 0.5]
+
+    findings.note("loose triangles", len(triangles), "replaced by the surface that they enclose")
+    findings.warnings.append(
+        "the triangles lie too far apart to be welded, so the surface was rebuilt from them and is only good to "
+        "about a voxel; export the mesh with shared vertices or more digits"
+    )
+    return boundary, build_tree(workers, triangles[outside].astype(np.float32)) if len(outside) else None
