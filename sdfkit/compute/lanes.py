@@ -42,6 +42,16 @@ def smaller(a: float, b: float) -> float:
 
 
 @wp.func
+def larger3(a: wp.vec3, b: wp.vec3) -> wp.vec3:
+    return wp.vec3(larger(a[0], b[0]), larger(a[1], b[1]), larger(a[2], b[2]))
+
+
+@wp.func
+def smaller3(a: wp.vec3, b: wp.vec3) -> wp.vec3:
+    return wp.vec3(smaller(a[0], b[0]), smaller(a[1], b[1]), smaller(a[2], b[2]))
+
+
+@wp.func
 def corner(lane: int) -> wp.vec3i:
     """The corner of the unit cube that a lane stands for; z varies fastest, as in the grids."""
     return wp.vec3i(lane >> 2, (lane >> 1) & 1, lane & 1)

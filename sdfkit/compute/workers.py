@@ -75,6 +75,23 @@ class Workers:
         for helper in helpers:
             helper.result()
 
+    def gather(self, kernel: Any, count: int, *arguments: Any, dtype: Any, grain: int = 1024) -> npt.NDArray[Any]:
+        """Run a kernel whose items each give any number of results, and return those in the order of the items.
+
+        Its last arguments are `places` and an output. An item writes from `places[item]` on, unless the output is
+        empty, and leaves the next free place there. It is run once to count and once to write.
+        """
+        counts = self.zeros(count, wp.int32)
+        self.run(kernel, count, *arguments, counts, self.empty(0, dtype), grain=grain)
+        ends = np.cumsum(counts.numpy(), dtype=np.int64)
+        total = int(ends[-1]) if count else 0
+        if total >= 2**31:
+            raise MemoryError
+        results = self.empty(total, dtype)
+        if total:
+            self.run(kernel, count, *arguments, self.array(ends - counts.numpy(), wp.int32), results, grain=grain)
+        return results.numpy()
+
     def array(self, values: npt.ArrayLike, dtype: Any) -> Any:
         """`values` on the device. On the CPU it shares their memory where it can."""
         scalar = wp.dtype_to_numpy(getattr(dtype, "_wp_scalar_type_", dtype))

@@ -8,7 +8,7 @@ collapsed to a segment or a point needs no special case.
 
 import warp as wp
 
-from sdfkit.compute.lanes import larger
+from sdfkit.compute.lanes import larger, smaller
 
 
 @wp.struct
@@ -84,18 +84,20 @@ def facet_distance_sq(facet: Facet, x: float, y: float, z: float) -> float:
 
 @wp.func
 def facet_offset(facet: Facet, p: wp.vec3) -> wp.vec3:
-    """From the closest point of the facet to `p`."""
+    """From the closest point of the facet to `p`. Choices are made by arithmetic: branches would be mispredicted."""
     q = p - facet.origin
     u = wp.dot(q, facet.u)
     v = wp.dot(q, facet.v)
-    on_left = u < facet.apex
-    below = v < 0.0
-    edge = wp.where(on_left, facet.left, facet.right)
-    mirror = wp.where(on_left, 1.0, -1.0)
-    mirrored = wp.where(on_left, u, facet.base - u)
+    mirror = wp.copysign(1.0, facet.apex - u)
+    on_left = 0.5 + 0.5 * mirror
+    below = 0.5 - wp.copysign(0.5, v)
+    edge = facet.left * on_left + facet.right * (1.0 - on_left)
+    mirrored = u * mirror + facet.base * (1.0 - on_left)
     along = mirrored * edge[0] + v * edge[1]
     across = larger(v * edge[0] - mirrored * edge[1], 0.0)
-    beyond = larger(along - edge[2], 0.0) - larger(-along, 0.0)
-    du = wp.where(below, larger(u - facet.base, 0.0) - larger(-u, 0.0), mirror * (beyond * edge[0] - across * edge[1]))
-    dv = wp.where(below, v, beyond * edge[1] + across * edge[0])
+    beyond = along - larger(smaller(along, edge[2]), 0.0)
+    du = below * (u - larger(smaller(u, facet.base), 0.0)) + (1.0 - below) * mirror * (
+        beyond * edge[0] - across * edge[1]
+    )
+    dv = below * v + (1.0 - below) * (beyond * edge[1] + across * edge[0])
     return facet.u * du + facet.v * dv + facet.normal * wp.dot(q, facet.normal)

@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, larger3, smaller3
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.facet import Facet, make_facet
 
@@ -55,17 +55,18 @@ class Tree:
 
 @wp.func
 def lower_corner(triangle: wp.mat33) -> wp.vec3:
-    return wp.min(wp.min(triangle[0], triangle[1]), triangle[2])
+    return smaller3(smaller3(triangle[0], triangle[1]), triangle[2])
 
 
 @wp.func
 def upper_corner(triangle: wp.mat33) -> wp.vec3:
-    return wp.max(wp.max(triangle[0], triangle[1]), triangle[2])
+    return larger3(larger3(triangle[0], triangle[1]), triangle[2])
 
 
 @wp.func
 def overlaps(node: Node, lower: wp.vec3, upper: wp.vec3) -> bool:
-    return wp.max(wp.max(node.lower - upper, lower - node.upper)) <= 0.0
+    gap = larger3(node.lower - upper, lower - node.upper)
+    return larger(larger(gap[0], gap[1]), gap[2]) <= 0.0
 
 
 @wp.func
@@ -97,8 +98,8 @@ def _sort_blocks(
         triangle = triangles[order[i]]
         tree_out.triangles[i] = triangle
         tree_out.facets[i] = make_facet(triangle)
-        lower = wp.min(lower, lower_corner(triangle))
-        upper = wp.max(upper, upper_corner(triangle))
+        lower = smaller3(lower, lower_corner(triangle))
+        upper = larger3(upper, upper_corner(triangle))
     blocks_out[block] = Node(lower, 0, upper, 0)
 
 
@@ -134,12 +135,12 @@ def _make_node(
     i = int(first)
     while i <= last:
         if i % BLOCK == 0 and i + BLOCK - 1 <= last:
-            lower = wp.min(lower, blocks[i // BLOCK].lower)
-            upper = wp.max(upper, blocks[i // BLOCK].upper)
+            lower = smaller3(lower, blocks[i // BLOCK].lower)
+            upper = larger3(upper, blocks[i // BLOCK].upper)
             i += BLOCK
         else:
-            lower = wp.min(lower, lower_corner(triangles[i]))
-            upper = wp.max(upper, upper_corner(triangles[i]))
+            lower = smaller3(lower, lower_corner(triangles[i]))
+            upper = larger3(upper, upper_corner(triangles[i]))
             i += 1
     if last - first < LEAF:
         return Node(lower, first, upper, last - first + 1)

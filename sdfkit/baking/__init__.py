@@ -1,0 +1,1 @@
+"""Mesh -> Field: repair, band, vote, eikonal solve, cloud, report."""

@@ -1,0 +1,154 @@
+"""`sdfkit.bake`."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+
+from sdfkit.baking.options import Options
+from sdfkit.baking.pipeline import Pass, run_pass
+from sdfkit.baking.plan import Box, plan_grid
+from sdfkit.baking.progress import Progress
+from sdfkit.baking.reporting import make_report
+from sdfkit.baking.tolerance import refine
+from sdfkit.compute.memory import require_memory
+from sdfkit.compute.workers import Workers
+from sdfkit.errors import FieldError, MeshError, SdfkitError, SdfkitWarning
+from sdfkit.field.cloud import Surface, sample_cloud
+from sdfkit.field.field import Field
+from sdfkit.field.mass import Mass, mass_of
+from sdfkit.field.report import Report
+from sdfkit.mesh.source import MeshSource, name_of, triangles_of
+
+_COARSEST = 32  # cells along the mesh, however loose the tolerance
+_BYTES_PER_TRIANGLE = 600  # for repair and the tree
+_BYTES_PER_POINT = 320  # of the cloud, while it is drawn
+
+
+def bake(
+    mesh: MeshSource,
+    *,
+    resolution: int | None = None,
+    voxel_size: float | None = None,
+    tolerance: float | None = None,
+    padding: int = 4,
+    scale: float = 1.0,
+    reach: float | None = None,
+    solver: str = "sweep",
+    interior: str = "auto",
+    thickness: float | None = None,
+    layout: str = "auto",
+    points: int = 5000,
+    seed: int = 0,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: Callable[[str, float], object] | None = None,
+) -> Field:
+    """Bake a mesh into a signed distance field with a surface cloud, mass properties and a report.
+
+    Lengths are in the mesh's units, after `scale`. Each warning of `field.report` is also given as an `SdfkitWarning`.
+
+    Args:
+        mesh: A file, a `trimesh.Trimesh` or `Scene`, or a pair (vertices (n, 3), faces (m, 3)).
+        resolution: Samples along the longest axis, padding included; 128 unless one of the next two is given.
+        voxel_size: The spacing of the samples.
+        tolerance: The largest surface error. The grid is refined until the measured error is within it.
+        padding: Voxels around the mesh.
+        scale: A factor on the mesh's coordinates.
+        reach: Keep full accuracy this far from the surface. The grid grows to hold it.
+        solver: How a dense grid is filled beyond the exact band: "sweep", "fmm" or "exact".
+        interior: "solid", "shell", or "auto", which makes a shell only of what encloses nothing.
+        thickness: Of a shell (by default two voxels); for a solid, thinner walls grow to it.
+        layout: "dense", "sparse", or "auto", which is dense up to 512 cubed samples.
+        points: The number of points in the surface cloud.
+        seed: The seed of the surface cloud.
+        device: "cpu", "cuda", "cuda:1" and so on; by default a GPU if there is one.
+        threads: CPU threads; by default one for each core. The result does not depend on it.
+        progress: Called now and then with the name of a stage, and the fraction of the whole bake that is done.
+
+    Raises:
+        MeshError: The mesh cannot be read, or has no extent.
+        FieldError: The grid is past a limit, or does not fit in memory.
+        SdfkitError: An option makes no sense, or the device is absent.
+    """
+    options = Options(
+        resolution=resolution,
+        voxel_size=voxel_size,
+        tolerance=tolerance,
+        padding=padding,
+        scale=scale,
+        reach=reach,
+        solver=solver,
+        interior=interior,
+        thickness=thickness,
+        layout=layout,
+        points=points,
+        seed=seed,
+    )
+    if progress is not None and not callable(progress):
+        raise SdfkitError(f"progress must be a function of a stage's name and a fraction, not {progress!r}")
+    workers, meter = Workers(device, threads), Progress(progress)
+    workers.on_chunk = meter.on_chunk
+    meter.stage("reading", 0.0, 0.0)
+    try:
+        field = _bake(workers, mesh, options, meter)
+    except MemoryError:
+        raise FieldError(f"the memory ran out while baking {name_of(mesh)}; lower the resolution") from None
+    meter.finish()
+    for warning in field.report.warnings:
+        warnings.warn(warning, SdfkitWarning, stacklevel=2)
+    return field
+
+
+def _bake(workers: Workers, mesh: MeshSource, options: Options, progress: Progress) -> Field:
+    vertices, faces = _used(*triangles_of(mesh), options.scale)
+    box = _box_of(vertices, options, name_of(mesh))
+    require_memory(_BYTES_PER_TRIANGLE * len(faces), f"a mesh of {len(faces):,} triangles", "simplify it")
+    require_memory(_BYTES_PER_POINT * options.points, f"a cloud of {options.points:,} points", "ask for fewer")
+
+    def bake_at(voxel_size: float) -> Pass:
+        progress.use(0.5 if options.tolerance else 0.97)
+        return run_pass(workers, vertices, faces, plan_grid(box, voxel_size), options, progress)
+
+    if options.tolerance is not None:
+        done = refine(bake_at, box.voxel_size_at(_COARSEST + 1 + 2 * options.padding), options.tolerance)
+    else:
+        done = bake_at(box.voxel_size_at(options.resolution) if options.resolution else options.voxel_size or 0.0)
+    return _field_of(done, make_report(workers, done, box, len(faces)), options)
+
+
+def _used(
+    vertices: npt.NDArray[np.float64], faces: npt.NDArray[np.int32], scale: float
+) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.int32]]:
+    """The scaled mesh, without the vertices that no face uses: they must not stretch the grid."""
+    used = np.zeros(len(vertices), bool)
+    used[faces] = True
+    if not used.all():
+        vertices, faces = vertices[used], (np.cumsum(used, dtype=np.int32) - 1)[faces]
+    with np.errstate(over="ignore"):
+        return vertices * scale, faces
+
+
+def _box_of(vertices: npt.NDArray[np.float64], options: Options, name: str) -> Box:
+    lower, upper = (np.array([end(column) for column in vertices.T]) for end in (np.min, np.max))
+    if not np.abs([lower, upper]).max() < 1e30:
+        raise MeshError(f"{name}: its coordinates are too large for a field; use a smaller scale")
+    if (lower == upper).all():
+        raise MeshError(f"{name}: all its vertices are at one point, so it has no surface; export it again")
+    return Box(lower, upper, options)
+
+
+def _field_of(done: Pass, report: Report, options: Options) -> Field:
+    """Add the cloud and the mass, which are found in voxels and scaled."""
+    origin, size = done.plan.origin, done.plan.voxel_size
+    cloud, mass = sample_cloud(done.surface, options.points, options.seed), mass_of(done.surface)
+    return Field(
+        done.samples,
+        origin,
+        size,
+        surface=Surface(origin + size * cloud.points, cloud.normals, size**2 * cloud.areas),
+        mass=Mass(size**3 * mass.volume, origin + size * mass.center, size**5 * mass.inertia),
+        report=report,
+        reach=done.plan.reach * size,
+    )

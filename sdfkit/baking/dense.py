@@ -1,0 +1,46 @@
+"""The dense layout: the eikonal solve on the whole grid, with the vote's signs."""
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.baking.body import Body
+from sdfkit.baking.plan import Plan
+from sdfkit.baking.signs import OUTSIDE, Signs, has_bit, inside_bits
+from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.compute.workers import Workers
+from sdfkit.eikonal.band import BRICK
+from sdfkit.eikonal.solve import unsigned_distances
+from sdfkit.field.layouts import Dense
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+
+@wp.kernel
+def _negate_inside(start: int, signs: Signs, values: wp.array3d[float]) -> None:
+    brick = unravel(start + wp.tid(), wp.vec3i(signs.slots.shape[0], signs.slots.shape[1], signs.slots.shape[2]))
+    if signs.slots[brick[0], brick[1], brick[2]] == OUTSIDE:
+        return
+    bits = inside_bits(signs, brick)
+    first = brick * BRICK
+    for x in range(wp.min(BRICK, values.shape[0] - first[0])):
+        for y in range(wp.min(BRICK, values.shape[1] - first[1])):
+            for z in range(wp.min(BRICK, values.shape[2] - first[2])):
+                sign = float(wp.where(has_bit(bits[x], y * BRICK + z), -1, 1))
+                values[first[0] + x, first[1] + y, first[2] + z] = (
+                    sign * values[first[0] + x, first[1] + y, first[2] + z]
+                )
+
+
+def bake_dense(workers: Workers, body: Body, plan: Plan, solver: str) -> Dense:
+    values: Any = None
+    if body.boundary is not None and body.signs is not None:
+        solid = unsigned_distances(workers, body.boundary, plan.shape, solver, plan.voxel_size)
+        workers.run(_negate_inside, body.signs.slots.size, body.signs, solid, grain=256)
+        values = solid.numpy()
+    if body.sheets is not None:
+        shell = unsigned_distances(workers, body.sheets, plan.shape, solver, plan.voxel_size).numpy()
+        shell -= body.radius * plan.voxel_size
+        values = shell if values is None else np.minimum(values, shell, out=values)
+    return Dense(values)

@@ -1,0 +1,96 @@
+"""One pass from triangles to samples on a given grid: repair, vote, band and eikonal solve."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from sdfkit.baking.accuracy import solid_error
+from sdfkit.baking.body import Body
+from sdfkit.baking.closures import find_closures
+from sdfkit.baking.dense import bake_dense
+from sdfkit.baking.options import Options
+from sdfkit.baking.plan import Plan
+from sdfkit.baking.progress import Progress
+from sdfkit.baking.shells import middles_of_thin_walls, shell_error
+from sdfkit.baking.sparse import bake_sparse, extended_shape
+from sdfkit.baking.vote import vote
+from sdfkit.baking.walls import lost_triangles
+from sdfkit.compute.workers import Workers
+from sdfkit.field.contour import zero_surface
+from sdfkit.field.layouts import Samples
+from sdfkit.mesh.repair.solid import Solid, repair
+from sdfkit.mesh.tree import Tree, build_tree
+
+# Voxels between the points at which the surface error is read. A tolerance is a promise, so it is read more closely.
+_PROBES = 1.5
+_CLOSE_PROBES = 0.3
+
+
+@dataclass(frozen=True)
+class Pass:
+    plan: Plan
+    solid: Solid
+    body: Body
+    samples: Samples
+    surface: npt.NDArray[Any]  # triangles (n, 3, 3) in voxels, for the cloud and the mass
+    doubtful: float  # the share of split votes
+    patched: float  # square voxels of closure that the vote added
+    error: float  # mesh units
+
+
+def run_pass(
+    workers: Workers,
+    vertices: npt.NDArray[np.float64],
+    faces: npt.NDArray[np.int32],
+    plan: Plan,
+    options: Options,
+    progress: Progress,
+) -> Pass:
+    progress.stage("repairing", 0.0, 0.25)
+    solid = repair(workers, (vertices - plan.origin) / plan.voxel_size, faces, options.interior)
+
+    progress.stage("voting", 0.25, 0.35)
+    body, doubtful, patched = _find_body(workers, solid, plan, options)
+
+    progress.stage("solving", 0.35, 0.9)
+    samples = bake_sparse(workers, body, plan) if plan.sparse else bake_dense(workers, body, plan, options.solver)
+
+    progress.stage("measuring", 0.9, 1.0)
+    error = solid_error(workers, samples, body, _CLOSE_PROBES if options.tolerance else _PROBES)
+    surface = np.empty((0, 3, 3), np.float32)
+    if body.sheets is not None or not solid.sealed:  # the triangles do not bound the body, but the field does
+        points, corners = zero_surface(workers, samples)
+        surface = points.astype(np.float32)[corners]
+        if body.sheets is not None:
+            error = max(error, shell_error(workers, body, points) * plan.voxel_size)
+    if len(surface) == 0:
+        surface = next(tree for tree in (body.boundary, body.sheets) if tree).data.triangles.numpy()
+    return Pass(plan, solid, body, samples, surface, doubtful, patched, error)
+
+
+def _find_body(workers: Workers, solid: Solid, plan: Plan, options: Options) -> tuple[Body, float, float]:
+    """The body, the share of split votes, and the square voxels of closure that they called for."""
+    body = Body(solid.boundary, None, solid.sheets, plan.thickness / 2)
+    if solid.boundary is None or solid.voters is None:
+        return body, 0.0, 0.0
+    votes = vote(workers, solid.voters, extended_shape(plan.shape) if plan.sparse else plan.shape)
+    body = replace(body, signs=votes.signs)
+    patched = 0.0
+    if votes.doubtful or solid.voters is not solid.boundary:
+        closures = find_closures(workers, solid.boundary, votes.signs, plan.shape)
+        body, patched = replace(body, boundary=_joined(workers, body.boundary, closures)), len(closures) / 2
+    if options.thickness is not None:
+        middles = middles_of_thin_walls(workers, solid.boundary, plan.thickness)
+        lost = lost_triangles(workers, solid.boundary, votes.signs, plan.shape)
+        body = replace(body, sheets=_joined(workers, body.sheets, np.concatenate([middles, lost])))
+    return body, votes.doubtful, patched
+
+
+def _joined(workers: Workers, tree: Tree | None, more: npt.NDArray[np.floating]) -> Tree | None:
+    if len(more) == 0:
+        return tree
+    return build_tree(
+        workers, np.concatenate([more] if tree is None else [tree.data.triangles.numpy(), more], dtype="f")
+    )

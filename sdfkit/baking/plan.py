@@ -1,0 +1,85 @@
+"""Where the samples go and how they are stored, from the mesh's box and the options."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from sdfkit.baking.options import Options
+from sdfkit.compute.memory import free_memory, require_memory
+from sdfkit.eikonal.band import BAND, BRICK
+from sdfkit.eikonal.solve import SOLVERS
+from sdfkit.errors import FieldError
+from sdfkit.field.layouts import Shape, frame_fault
+
+MAX_AXIS = 8192  # samples: float32 then still holds a corner to a thousandth of a voxel
+MAX_SAMPLES = 4096**3
+_MOST_DENSE = 512**3  # samples for which "auto" is dense: half a gigabyte
+_BYTES_PER_BRICK = 72  # in a sparse bake, for the vote and the coarse grid; the bricks are counted once they are known
+_SHELL = 2.0  # voxels: the default thickness. Trilinear look-ups find an inside all over a shell from 1.73 upwards.
+
+Vector = npt.NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Plan:
+    shape: Shape
+    origin: Vector
+    voxel_size: float
+    sparse: bool
+    reach: float  # voxels
+    thickness: float  # voxels, of a shell
+
+
+@dataclass(frozen=True)
+class Box:
+    """The mesh's bounds, and how its size converts between a resolution and a voxel size under the options."""
+
+    lower: Vector
+    upper: Vector
+    options: Options
+
+    @property
+    def _extents(self) -> Vector:
+        return self.upper - self.lower + (self.options.thickness or 0.0)
+
+    def voxel_size_at(self, resolution: int) -> float:
+        longest, cells = float(self._extents.max()), min(resolution, 10**18) - 1
+        return max(longest / (cells - 2 * self.options.padding), (longest + 2 * (self.options.reach or 0.0)) / cells)
+
+    def samples_at(self, voxel_size: float) -> Vector:
+        margin = max(self.options.padding, (self.options.reach or 0.0) / voxel_size)
+        # Rounding must not add a sample to the axis that a resolution was chosen for.
+        return np.maximum(np.ceil((self._extents / voxel_size + 2 * margin) * (1 - 1e-12)), 1) + 1
+
+
+def plan_grid(box: Box, voxel_size: float) -> Plan:
+    """A grid centred on the box. Raises FieldError if it is past a limit or will not fit in memory."""
+    options = box.options
+    coarser = "lower the resolution" if options.resolution else "raise the voxel size"
+    coarser = "raise the tolerance" if options.tolerance else coarser
+    with np.errstate(over="ignore"):
+        counts = box.samples_at(voxel_size)
+    grid = "a grid of " + " x ".join(f"{count:.6g}" for count in counts) + " samples"
+    if counts.max() > MAX_AXIS or counts.prod() > MAX_SAMPLES:
+        raise FieldError(
+            f"{grid} is too large for memory: the limits are {MAX_AXIS:,} along an axis and {MAX_SAMPLES:,} in all; "
+            f"{coarser}, and check the mesh's units (its longest side is {(box.upper - box.lower).max():.4g})"
+        )
+    nx, ny, nz = map(int, counts)
+    origin = (box.lower + box.upper) / 2 - voxel_size * (counts - 1) / 2
+    if fault := frame_fault((nx, ny, nz), origin, voxel_size):
+        raise FieldError(f"{fault}; use the option scale to bring the mesh into range")
+
+    samples = nx * ny * nz
+    dense_bytes = samples * (SOLVERS[options.solver].bytes_per_sample + 4)  # a shell beside a solid takes a second grid
+    sparse = options.layout == "sparse"
+    if options.layout == "auto":
+        sparse = samples > _MOST_DENSE or dense_bytes > free_memory()
+    if sparse:
+        require_memory(np.ceil(counts / BRICK + 1).prod() * _BYTES_PER_BRICK, grid, coarser)
+    elif options.layout == "dense":
+        require_memory(dense_bytes, f"{grid}, stored dense,", f"{coarser}, or use the layout 'sparse'")
+    reach = max(options.padding, (options.reach or 0.0) / voxel_size)
+    thickness = _SHELL if options.thickness is None else options.thickness / voxel_size
+    return Plan((nx, ny, nz), origin, voxel_size, sparse, max(reach, BAND) if sparse else reach, thickness)

@@ -1,0 +1,92 @@
+"""Put what a bake found and measured into its report, and its doubts into words."""
+
+import math
+
+from sdfkit.baking.pipeline import Pass
+from sdfkit.baking.plan import MAX_AXIS, Box
+from sdfkit.baking.walls import Walls, measure_walls
+from sdfkit.compute.workers import Workers
+from sdfkit.field.report import Report
+from sdfkit.mesh.defect import Defect
+
+_KEPT = 1.05  # voxels: a wall of one voxel has samples inside it all over, whichever way it is turned
+_VISIBLE_PATCH = 16  # square voxels
+
+
+def make_report(workers: Workers, done: Pass, box: Box, triangles: int) -> Report:
+    plan, solid, options = done.plan, done.solid, box.options
+    defects, warnings = list(solid.defects), list(solid.warnings)
+    thinnest = math.inf
+    if solid.boundary is not None and done.body.signs is not None:
+        walls = measure_walls(workers, solid.boundary, done.body.signs, plan.shape)
+        thickened = options.thickness is not None and plan.thickness >= 1.0
+        thinnest = max(walls.thinnest, plan.thickness) if thickened else walls.thinnest
+        warnings += _wall_warnings(walls, thickened, box, plan.voxel_size)
+    if done.body.sheets is not None:
+        thinnest = min(thinnest, plan.thickness)
+        warnings += _shell_warnings(done, box)
+    if done.patched:
+        defects.append(Defect("square voxels of open gap", int(done.patched), "closed where the vote changes sign"))
+    if done.patched > _VISIBLE_PATCH:
+        warnings.append(
+            f"an area of {done.patched * plan.voxel_size**2:.3g} had no triangles, and was closed by guess, in steps "
+            "of one voxel; look at a slice, or close the gaps in the mesh"
+        )
+    if options.tolerance is not None and done.error > options.tolerance:
+        warnings.append(f"the surface error is {done.error:.3g}, which is more than the tolerance; lower the tolerance")
+    return Report(
+        triangles=triangles,
+        solver="exact" if plan.sparse else options.solver,
+        interior="solid" if solid.sheets is None else "shell" if solid.boundary is None else "mixed",
+        defects=defects,
+        doubtful_votes=done.doubtful,
+        surface_error=done.error,
+        thinnest_wall=thinnest * plan.voxel_size if thinnest < math.inf else None,
+        warnings=warnings,
+    )
+
+
+def _remedy(length: float, box: Box) -> str:
+    resolution = int(box.samples_at(length / _KEPT).max())
+    beyond = f", but is past the limit of {MAX_AXIS}" if resolution > MAX_AXIS else ""
+    return f"resolution {resolution} would keep it{beyond}"
+
+
+def _wall_warnings(walls: Walls, thickened: bool, box: Box, voxel: float) -> list[str]:
+    warnings = []
+    if walls.thin.share and not thickened:
+        width = walls.thin.width * voxel
+        warnings.append(
+            f"{walls.thin.share:.1%} of the surface is on a wall thinner than a voxel (down to {width:.3g}; a voxel is "
+            f"{voxel:.3g}), which may have holes or vanish; {_remedy(width, box)}, or give a thickness to grow it to"
+        )
+    if walls.narrow.share:
+        width = walls.narrow.width * voxel
+        warnings.append(
+            f"{walls.narrow.share:.1%} of the surface faces a gap narrower than a voxel (down to {width:.3g}; a voxel "
+            f"is {voxel:.3g}), which may close; {_remedy(width, box)}"
+        )
+    told = min(walls.thin.width, walls.narrow.width)
+    if walls.lost < told and not thickened:
+        warnings.append(
+            f"a part or a gap about {walls.lost * voxel:.3g} thick vanished between samples {voxel:.3g} apart; "
+            f"{_remedy(walls.lost * voxel, box)}"
+        )
+    return warnings
+
+
+def _shell_warnings(done: Pass, box: Box) -> list[str]:
+    options, thickness = box.options, done.plan.thickness * done.plan.voxel_size
+    warnings = []
+    if done.solid.sheets is not None and options.interior != "shell":
+        what = "the mesh is an open sheet" if done.solid.boundary is None else "part of the mesh is an open sheet"
+        warnings.append(
+            f"{what} with no inside, and became a thin shell, {thickness:.3g} thick; set thickness to change that"
+            + (", and interior 'shell' if it is meant" if done.solid.boundary is None else "")
+        )
+    if done.plan.thickness < 1.0:
+        warnings.append(
+            f"the thickness, {thickness:.3g}, is less than a voxel ({done.plan.voxel_size:.3g}), so the shell may have "
+            f"holes or vanish; {_remedy(thickness, box)}"
+        )
+    return warnings

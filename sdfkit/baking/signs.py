@@ -1,0 +1,47 @@
+"""Inside or outside for every sample, in little more room than the surface takes."""
+
+from typing import TYPE_CHECKING, Any
+
+import warp as wp
+
+from sdfkit.eikonal.band import BRICK
+
+OUTSIDE = -1
+INSIDE = -2
+
+if TYPE_CHECKING:
+    Bits = Any
+else:
+    Bits = wp.types.vector(BRICK, wp.uint64)  # of a brick: sample (x, y, z) is bit `8 y + z` of word `x`
+
+
+@wp.struct
+class Signs:
+    slots: wp.array3d[int]  # for each brick: OUTSIDE or INSIDE if all of it is, and otherwise its row of `bits`
+    bits: wp.array[Bits]  # set inside
+
+
+@wp.func
+def has_bit(word: wp.uint64, bit: int) -> bool:
+    return ((word >> wp.uint64(bit)) & wp.uint64(1)) != wp.uint64(0)
+
+
+@wp.func
+def single_bit(bit: int) -> wp.uint64:
+    return wp.uint64(1) << wp.uint64(bit)
+
+
+@wp.func
+def inside_bits(signs: Signs, brick: wp.vec3i) -> Bits:
+    slot = signs.slots[brick[0], brick[1], brick[2]]
+    if slot >= 0:
+        return signs.bits[slot]
+    return Bits(wp.where(slot == INSIDE, ~wp.uint64(0), wp.uint64(0)))
+
+
+@wp.func
+def is_inside(signs: Signs, sample: wp.vec3i) -> bool:
+    slot = signs.slots[sample[0] >> 3, sample[1] >> 3, sample[2] >> 3]
+    if slot < 0:
+        return slot == INSIDE
+    return has_bit(signs.bits[slot][sample[0] & 7], (sample[1] & 7) * BRICK + (sample[2] & 7))

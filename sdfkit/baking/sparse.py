@@ -1,0 +1,209 @@
+"""The sparse layout, baked brick by brick: the dense grid never exists.
+
+Both the coarse grid and the bricks hold exact distances. Past the reach a brick fades into the coarse grid's
+interpolation, and equals it wherever it meets a block without a brick. So look-ups need no care at seams.
+"""
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.baking.body import Body
+from sdfkit.baking.plan import Plan
+from sdfkit.baking.signs import Signs, has_bit, inside_bits, is_inside
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, larger, smaller, unravel
+from sdfkit.compute.memory import require_memory
+from sdfkit.compute.workers import Workers
+from sdfkit.eikonal.band import BRICK, Brick, band_of_brick
+from sdfkit.eikonal.exact import exact, search_brick
+from sdfkit.field.layouts import Shape, Sparse, block_counts
+from sdfkit.mesh.closest import none_within, search
+from sdfkit.mesh.tree import Tree, TreeData
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+# Voxels over which a brick fades. The coarse grid errs by `_BLOCK_RADIUS` at most, so with a reach of three voxels or
+# more no sign is lost on the way.
+_FADE = 5.0
+_BLOCK_RADIUS = 4.0 * 3.0**0.5
+_WIDEST_BAND = 16.0  # voxels: beyond it, a search from each sample is cheaper than a visit from each triangle
+
+
+@wp.struct
+class _Source:
+    """A `Body`, and how far from its triangles the bricks go. A tree that is absent has no nodes."""
+
+    boundary: TreeData
+    signs: Signs
+    sheets: TreeData
+    radius: float
+    width: float
+
+
+def extended_shape(shape: Shape) -> Shape:
+    """The samples whose signs are needed: one more brick along each axis supplies the last block's far faces."""
+    a, b, c = (BRICK * (count + 1) for count in block_counts(shape))
+    return a, b, c
+
+
+@wp.kernel
+def _sign_nodes(start: int, signs: Signs, coarse: wp.array3d[float]) -> None:
+    node = unravel(start + wp.tid(), wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]))
+    if is_inside(signs, node * BRICK):
+        coarse[node[0], node[1], node[2]] = -coarse[node[0], node[1], node[2]]
+
+
+@wp.func
+def _corners(coarse: wp.array3d[float], block: wp.vec3i) -> Lanes:
+    last = wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]) - wp.vec3i(1)
+    values = Lanes()
+    for lane in range(LANES):
+        node = wp.min(block + corner(lane), last)
+        values[lane] = coarse[node[0], node[1], node[2]]
+    return values
+
+
+@wp.func
+def _row_ends(corners: Lanes, x: int, y: int) -> wp.vec2:
+    """The coarse grid's values at both ends of a row of the block."""
+    near = wp.lerp(wp.vec2(corners[0], corners[1]), wp.vec2(corners[2], corners[3]), float(y) / float(BRICK))
+    far = wp.lerp(wp.vec2(corners[4], corners[5]), wp.vec2(corners[6], corners[7]), float(y) / float(BRICK))
+    return wp.lerp(near, far, float(x) / float(BRICK))
+
+
+@wp.kernel
+def _choose_blocks(start: int, source: _Source, coarse: wp.array3d[float], chosen_out: wp.array3d[bool]) -> None:
+    block = unravel(start + wp.tid(), wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]))
+    chosen = bool(False)
+    if wp.min(wp.abs(_corners(coarse, block))) < source.width + _BLOCK_RADIUS:
+        eighths = cube_packet(block * BRICK + wp.vec3i(BRICK // 4), BRICK // 2)  # their centres
+        for k in range(2):
+            tree = wp.where(k == 0, source.boundary, source.sheets)
+            if tree.nodes.shape[0] > 0:
+                within = source.width + float(k) * source.radius + 0.5 * _BLOCK_RADIUS
+                chosen = chosen or wp.max(search(tree, eighths, none_within(within)).facet) >= 0
+    chosen_out[block[0], block[1], block[2]] = chosen
+
+
+@wp.func
+def _distances(source: _Source, block: wp.vec3i) -> Brick:
+    """Signed, and exact up to the width."""
+    values = Brick(source.width)
+    for k in range(2):
+        tree = wp.where(k == 0, source.boundary, source.sheets)
+        if tree.nodes.shape[0] == 0:
+            continue
+        radius = float(k) * source.radius
+        if source.width + radius > _WIDEST_BAND:
+            squares = search_brick(tree, block * BRICK, 1, source.width + radius)
+        else:
+            squares = band_of_brick(tree, block * BRICK, source.width + radius)
+        for row in range(BRICK * BRICK):
+            for z in range(LANES):
+                values[row, z] = smaller(wp.sqrt(squares[row, z]) - radius, values[row, z])
+        if k == 0:
+            bits = inside_bits(source.signs, block)
+            for row in range(BRICK * BRICK):
+                for z in range(LANES):
+                    values[row, z] = values[row, z] * wp.where(
+                        has_bit(bits[row >> 3], (row & 7) * BRICK + z), -1.0, 1.0
+                    )
+    return values
+
+
+@wp.kernel
+def _fill_bricks(
+    start: int,
+    source: _Source,
+    coarse: wp.array3d[float],
+    blocks: wp.array[wp.vec3i],
+    step: float,
+    bricks_out: wp.array4d[wp.int16],
+) -> None:
+    slot = start + wp.tid()
+    values = _distances(source, blocks[slot])
+    corners = _corners(coarse, blocks[slot])
+    for row in range(BRICK * BRICK):
+        ends = _row_ends(corners, row >> 3, row & 7)
+        steps = Lanes()
+        for z in range(LANES):
+            rough = ends[0] + (ends[1] - ends[0]) * (float(z) / float(BRICK))
+            kept = smaller(larger((source.width - wp.abs(values[row, z])) * (1.0 / _FADE), 0.0), 1.0)
+            steps[z] = wp.rint((rough + kept * (values[row, z] - rough)) / step)
+        for z in range(LANES):
+            bricks_out[slot, row >> 3, row & 7, z] = wp.int16(steps[z])
+
+
+@wp.kernel
+def _fill_faces(
+    start: int,
+    coarse: wp.array3d[float],
+    blocks: wp.array[wp.vec3i],
+    slots: wp.array3d[int],
+    step: float,
+    bricks: wp.array4d[wp.int16],
+) -> None:
+    """The three far faces of a brick are the near faces of its neighbours."""
+    slot = start + wp.tid()
+    for lane in range(1, LANES):
+        beyond = corner(lane)
+        block = blocks[slot] + beyond
+        other = slots[block[0], block[1], block[2]]
+        corners = _corners(coarse, block)
+        for x in range(wp.where(beyond[0] == 1, 1, BRICK)):
+            for y in range(wp.where(beyond[1] == 1, 1, BRICK)):
+                ends = _row_ends(corners, x, y)
+                for z in range(wp.where(beyond[2] == 1, 1, BRICK)):
+                    if other >= 0:
+                        value = bricks[other, x, y, z]
+                    else:
+                        value = wp.int16(wp.rint(wp.lerp(ends[0], ends[1], float(z) / float(BRICK)) / step))
+                    bricks[slot, x + BRICK * beyond[0], y + BRICK * beyond[1], z + BRICK * beyond[2]] = value
+
+
+def _coarse_grid(workers: Workers, body: Body, shape: tuple[int, ...]) -> Any:
+    def distances(tree: Tree) -> Any:
+        values = workers.empty(shape, wp.float32)
+        exact(workers, tree, 1.0, values, spacing=BRICK)
+        return values
+
+    shell = np.inf if body.sheets is None else distances(body.sheets).numpy() - body.radius
+    if body.boundary is None:
+        return workers.array(shell, wp.float32)
+    solid = distances(body.boundary)
+    workers.run(_sign_nodes, solid.size, body.signs, solid, grain=8192)
+    return workers.array(np.minimum(solid.numpy(), shell), wp.float32)
+
+
+def bake_sparse(workers: Workers, body: Body, plan: Plan) -> Sparse:
+    """`body.signs` must cover `extended_shape(plan.shape)`."""
+    source = _Source()
+    source.radius, source.width = body.radius, plan.reach + _FADE
+    if body.boundary is not None and body.signs is not None:
+        source.boundary, source.signs = body.boundary.data, body.signs
+    if body.sheets is not None:
+        source.sheets = body.sheets.data
+    a, b, c = block_counts(plan.shape)
+    coarse = _coarse_grid(workers, body, (a + 1, b + 1, c + 1))
+
+    chosen = workers.empty(coarse.shape, wp.bool)
+    workers.run(_choose_blocks, coarse.size, source, coarse, chosen)
+    count = int(np.count_nonzero(chosen.numpy()))
+    require_memory(
+        count * (2 * (BRICK + 1) ** 3 + 64), f"a field of {count:,} bricks", "lower the resolution or the reach"
+    )
+    places = np.argwhere(chosen.numpy())
+    extra = (places == (a, b, c)).any(axis=1)
+    places = np.concatenate([places[~extra], places[extra]])
+    kept = count - int(extra.sum())
+    slots = np.full(coarse.shape, -1, np.int32)
+    slots[tuple(places.T)] = np.arange(count)
+
+    # A chosen block has a point within the width, and its furthest corner is less than three radii from that.
+    step = (source.width + (body.sheets is not None) * body.radius + 3 * _BLOCK_RADIUS) / np.iinfo(np.int16).max
+    blocks, bricks = workers.array(places, wp.vec3i), workers.empty((count, *(BRICK + 1,) * 3), wp.int16)
+    workers.run(_fill_bricks, count, source, coarse, blocks, step, bricks, grain=4)
+    workers.run(_fill_faces, kept, coarse, blocks, workers.array(slots, wp.int32), step, bricks, grain=64)
+    coarse_lengths = coarse.numpy() * np.float32(plan.voxel_size)
+    return Sparse(plan.shape, coarse_lengths, slots[:a, :b, :c].copy(), bricks.numpy()[:kept], step * plan.voxel_size)

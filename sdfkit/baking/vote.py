@@ -1,0 +1,196 @@
+"""The ray vote: six rays from each sample, along the grid's lines, decide whether it is inside.
+
+A ray votes inside if it leaves through more or fewer faces than it enters, so overlapping parts are solid and a
+cavity is not. The two rays along a line can disagree only if the line leaks, entering more often than it leaves or
+less. So one running count serves the whole line, and a leak marks all of it as doubtful. Where the vote is split, the
+winding number decides.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.baking.crossings import DEPTH_SHIFT, LINE_SHIFT, TILE_SHIFT, across, find_crossings
+from sdfkit.baking.signs import INSIDE, OUTSIDE, Bits, Signs, has_bit, single_bit
+from sdfkit.baking.split_votes import settle
+from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.compute.workers import Workers
+from sdfkit.eikonal.band import BRICK, bricks_in
+from sdfkit.mesh.tree import Tree
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_MIXED = 0  # in place of a slot, until the slots are numbered
+_BYTES = wp.constant(wp.uint64(0x0101010101010101))
+
+if TYPE_CHECKING:
+    Counts = Any
+else:
+    Counts = wp.types.vector(BRICK * BRICK, int)
+
+
+@dataclass(frozen=True)
+class Vote:
+    signs: Signs
+    doubtful: float  # the share of samples on which the rays did not agree
+
+
+@wp.struct
+class Lines:
+    """The grid's lines, in tiles of 8 x 8. A word has one bit for each line of a tile."""
+
+    crossings: wp.array[wp.int64]
+    tiles: int  # along a side
+    leaks: wp.array[wp.uint64]  # for each tile
+    inside: wp.array4d[wp.uint64]  # for each axis and brick: the verdicts as the lines reach it
+    runs: wp.array4d[wp.vec2i]  # for each axis and brick: the start and end of its crossings
+
+
+@wp.func
+def _line_of(crossing: wp.int64) -> int:
+    return (int(crossing) >> LINE_SHIFT) & 63
+
+
+@wp.func
+def _depth_of(crossing: wp.int64) -> int:
+    return (int(crossing) & ((1 << TILE_SHIFT) - 1)) >> DEPTH_SHIFT
+
+
+@wp.kernel
+def _follow_lines(start: int, bricks: wp.vec3i, tile_starts: wp.array[int], lines: Lines) -> None:
+    tile = start + wp.tid()
+    place = unravel(tile, wp.vec3i(3, lines.tiles, lines.tiles))
+    axis = place[0]
+    axes = across(axis)
+    lines.leaks[tile] = wp.uint64(0)
+    if place[1] >= bricks[axes[0]] or place[2] >= bricks[axes[1]]:
+        return
+    brick = wp.vec3i()
+    brick[axes[0]] = place[1]
+    brick[axes[1]] = place[2]
+    counts = Counts()
+    inside = wp.uint64(0)
+    at = tile_starts[tile]
+    for step in range(bricks[axis] + 1):  # the last step counts the crossings past the grid
+        brick[axis] = step
+        run = wp.vec2i(at, at)
+        entering = inside
+        while at < tile_starts[tile + 1] and (step == bricks[axis] or _depth_of(lines.crossings[at]) >> 3 == step):
+            crossing = lines.crossings[at]
+            line = _line_of(crossing)
+            enters = int(crossing) & 1
+            counts[line] = counts[line] + 2 * enters - 1
+            changes = wp.where((counts[line] != 0) != has_bit(inside, line), 1, 0)
+            inside = inside ^ (wp.uint64(changes) << wp.uint64(line))
+            lines.crossings[at] = crossing + wp.int64(changes - enters)
+            at += 1
+        if step < bricks[axis]:
+            lines.inside[axis, brick[0], brick[1], brick[2]] = entering
+            lines.runs[axis, brick[0], brick[1], brick[2]] = wp.vec2i(run[0], at)
+    lines.leaks[tile] = inside
+
+
+@wp.func
+def _leaks(lines: Lines, axis: int, brick: wp.vec3i) -> wp.uint64:
+    axes = across(axis)
+    return lines.leaks[(axis * lines.tiles + brick[axes[0]]) * lines.tiles + brick[axes[1]]]
+
+
+@wp.func
+def _along(axis: int, word: wp.uint64) -> Bits:
+    """Give every sample of a brick the bit of its line."""
+    bits = Bits(word)
+    if axis > 0:
+        for x in range(BRICK):
+            byte = (word >> wp.uint64(8 * x)) & wp.uint64(255)
+            bits[x] = byte * _BYTES
+            if axis == 2:
+                bits[x] = wp.uint64(0)
+                for y in range(BRICK):
+                    bits[x] = bits[x] | ((((byte >> wp.uint64(y)) & wp.uint64(1)) * wp.uint64(255)) << wp.uint64(8 * y))
+    return bits
+
+
+@wp.func
+def _verdicts(lines: Lines, axis: int, brick: wp.vec3i) -> Bits:
+    bits = _along(axis, lines.inside[axis, brick[0], brick[1], brick[2]])
+    run = lines.runs[axis, brick[0], brick[1], brick[2]]
+    for at in range(run[0], run[1]):
+        crossing = lines.crossings[at]
+        if int(crossing) & 1 == 1:
+            line = _line_of(crossing)
+            depth = _depth_of(crossing) & 7
+            if axis == 0:
+                for x in range(depth, BRICK):
+                    bits[x] = bits[x] ^ single_bit(line)
+            elif axis == 1:
+                bits[line >> 3] = bits[line >> 3] ^ (_BYTES << wp.uint64(8 * depth + (line & 7)))
+            else:
+                bits[line >> 3] = bits[line >> 3] ^ (wp.uint64((255 << depth) & 255) << wp.uint64(8 * (line & 7)))
+    return bits
+
+
+@wp.kernel
+def _sort_bricks(start: int, bricks: wp.vec3i, lines: Lines, slots_out: wp.array3d[int]) -> None:
+    brick = unravel(start + wp.tid(), bricks)
+    first = lines.inside[0, brick[0], brick[1], brick[2]]
+    even = first == wp.uint64(0) or ~first == wp.uint64(0)
+    for axis in range(3):
+        run = lines.runs[axis, brick[0], brick[1], brick[2]]
+        even = even and run[0] == run[1] and lines.inside[axis, brick[0], brick[1], brick[2]] == first
+        even = even and _leaks(lines, axis, brick) == wp.uint64(0)
+    slots_out[brick[0], brick[1], brick[2]] = wp.where(even, wp.where(first == wp.uint64(0), OUTSIDE, INSIDE), _MIXED)
+
+
+@wp.kernel
+def _count_votes(
+    start: int, mixed: wp.array[wp.vec3i], lines: Lines, inside_out: wp.array[Bits], split_out: wp.array[Bits]
+) -> None:
+    slot = start + wp.tid()
+    some = Bits()
+    most = Bits()
+    every = Bits(~wp.uint64(0))
+    leaking = Bits()
+    for axis in range(3):
+        verdicts = _verdicts(lines, axis, mixed[slot])
+        leaks = _along(axis, _leaks(lines, axis, mixed[slot]))
+        for x in range(BRICK):
+            most[x] = most[x] | (some[x] & verdicts[x])
+            some[x] = some[x] | verdicts[x]
+            every[x] = every[x] & verdicts[x]
+            leaking[x] = leaking[x] | leaks[x]
+    for x in range(BRICK):
+        leaking[x] = leaking[x] | (some[x] ^ every[x])
+    inside_out[slot] = most
+    split_out[slot] = leaking
+
+
+def vote(workers: Workers, voters: Tree, shape: tuple[int, ...]) -> Vote:
+    """The sign of every sample."""
+    bricks = bricks_in(shape)
+    lines = Lines()
+    lines.tiles = tiles = int(bricks.max())
+    lines.crossings = find_crossings(workers, voters, shape, tiles)
+    lines.leaks = workers.empty(3 * tiles**2, wp.uint64)
+    lines.inside = workers.empty((3, *bricks), wp.uint64)
+    lines.runs = workers.empty((3, *bricks), wp.vec2i)
+    tile_starts = np.searchsorted(lines.crossings.numpy(), np.arange(3 * tiles**2 + 1, dtype=np.int64) << TILE_SHIFT)
+    workers.run(_follow_lines, 3 * tiles**2, wp.vec3i(*bricks), workers.array(tile_starts, wp.int32), lines, grain=256)
+
+    kinds = workers.empty(tuple(bricks), wp.int32)
+    workers.run(_sort_bricks, kinds.size, wp.vec3i(*bricks), lines, kinds, grain=8192)
+    slots = kinds.numpy()
+    places = np.argwhere(slots == _MIXED)
+    slots[tuple(places.T)] = np.arange(len(places))
+    mixed = workers.array(places, wp.vec3i)
+
+    signs = Signs()
+    signs.slots = workers.array(slots, wp.int32)
+    signs.bits = workers.empty(len(places), Bits)
+    split = workers.empty(len(places), Bits)
+    workers.run(_count_votes, len(places), mixed, lines, signs.bits, split, grain=256)
+    # With no leak anywhere, axes differ only on samples that lie on the surface, and the majority will do.
+    doubtful = settle(workers, voters, shape, mixed, split, signs) if lines.leaks.numpy().any() else 0.0
+    return Vote(signs, doubtful)

@@ -1,0 +1,42 @@
+"""The closest triangle at every sample: the reference for the other solvers."""
+
+from typing import Any
+
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, cube_packet, unravel
+from sdfkit.compute.workers import Workers
+from sdfkit.eikonal.band import BRICK, Brick, bricks_in, packet_in_brick, store_brick
+from sdfkit.mesh.closest import none_within, search, try_facet
+from sdfkit.mesh.tree import Tree, TreeData
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+
+@wp.func
+def search_brick(tree: TreeData, first: wp.vec3i, spacing: int, width: float) -> Brick:
+    """As `band_of_brick`, for samples `spacing` apart, at a cost that does not grow with `width`."""
+    squares = Brick()
+    hint = int(0)  # the last packet's triangle is a good start for the next
+    for index in range(BRICK * BRICK * BRICK // LANES):
+        offset = packet_in_brick(index)
+        packet = cube_packet(first + offset * spacing, spacing)
+        best = search(tree, packet, try_facet(tree, hint, packet, none_within(width)))
+        hint = wp.where(best.facet[LANES - 1] < 0, hint, best.facet[LANES - 1])
+        for lane in range(LANES):
+            at = offset + corner(lane)
+            squares[at[0] * BRICK + at[1], at[2]] = best.distance_sq[lane]
+    return squares
+
+
+@wp.kernel
+def _search_bricks(
+    start: int, tree: TreeData, bricks: wp.vec3i, spacing: int, scale: float, values_out: wp.array3d[float]
+) -> None:
+    first = unravel(start + wp.tid(), bricks) * BRICK
+    store_brick(search_brick(tree, first * spacing, spacing, wp.inf), first, scale, values_out)
+
+
+def exact(workers: Workers, tree: Tree, scale: float, values_out: Any, spacing: int = 1) -> None:
+    bricks = bricks_in(values_out.shape)
+    workers.run(_search_bricks, bricks.prod(), tree.data, wp.vec3i(*bricks), spacing, scale, values_out, grain=1)
