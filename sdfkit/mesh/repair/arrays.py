@@ -60,7 +60,7 @@ def sum_by(labels: Ints, values: npt.NDArray[Any], count: int = 0) -> Floats:
     return np.stack([sum_by(labels, column, count) for column in values.T], axis=1)
 
 
-def boxes_by(labels: Ints, points: Floats, count: int) -> tuple[Floats, Floats]:
+def boxes_by(labels: Ints, points: npt.NDArray[np.floating[Any]], count: int) -> tuple[Floats, Floats]:
     """The lower and upper corner of the points that have each label."""
     lower, upper = np.full((3, count), np.inf), np.full((3, count), -np.inf)
     for axis in range(3):

@@ -15,6 +15,6 @@ def meeting(lower: Floats, upper: Floats, probe_lower: Floats, probe_upper: Floa
     from rtree.index import Index, Property
 
     index = Index((np.arange(len(lower)), lower, upper), properties=Property(dimension=3))
-    found, counts = index.intersection_v(probe_lower, probe_upper)
+    found, counts = index.intersection_v(probe_lower, probe_upper)  # type: ignore[no-untyped-call]
     probes = np.repeat(np.arange(len(probe_lower)), counts.astype(np.int64))
     return probes, found[np.lexsort((found, probes))].astype(np.int64)

@@ -30,9 +30,9 @@ def find_bridges(workers: Workers, points: Floats, loops: Loops, caps: Floats) -
     pairs, joined = [], []
     for first, second in _facing_pairs(centres, vectors):
         rings = [loops.starts[loop] + np.arange(loops.sizes[loop]) for loop in (first, second)]
-        heading = min(_heading(here, there, loops.beside, ring, other) for ring, other in (rings, rings[::-1]))
+        headings = [_heading(here, there, loops.beside, ring, other) for ring, other in (rings, rings[::-1])]
         # Two holes in the faces of a thin plate are as close as the rims of its missing edge, but are smoothly capped.
-        if heading > (_ONWARD if smooth[first] and smooth[second] else _BACKWARD):
+        if min(headings) > _ONWARD or (np.mean(headings) > _BACKWARD and not (smooth[first] and smooth[second])):
             pairs.append((first, second))
             joined.append(_keyhole(here, *rings))
     if not pairs:

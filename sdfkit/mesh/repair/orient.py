@@ -1,12 +1,11 @@
-"""Wind the faces of each patch one way, and gather patches into parts."""
+"""Wind neighbouring faces the same way."""
 
 import numpy as np
 
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, group, least_of_each, sum_by
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, group, least_of_each, sum_by
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.surface import Surface
 
-_PEELING_ROUNDS = 8  # taking one wall off an edge may show the next to be odd
 _BORDER = 0.3  # a patch is turned to suit another only if their border is this long, by the root of the smaller area
 
 
@@ -49,34 +48,3 @@ def _agree(areas: Floats, first: Ints, second: Ints, votes: Floats) -> tuple[Fla
     votes = np.where(turned[first] == turned[second], votes, -votes)
     further, skins = _agree(sum_by(merged, areas), merged[first], merged[second], votes)
     return turned ^ further[merged], skins[merged]
-
-
-def find_parts(surface: Surface, findings: Findings) -> Ints:
-    """For each face, its part: patches that close each other along non-manifold edges are one.
-
-    Where an odd number of patches end at an edge, one is a fin or an inner wall. It becomes a part of its own.
-    """
-    edges, patches = surface.edges, surface.patches
-    if not len(edges.crowded):
-        return patches
-    findings.note("non-manifold edges", edges.crowd[-1] + 1, "resolved")
-    count = int(patches.max()) + 1
-    ending, one = group(edges.crowd, patches[edges.crowded // 3])
-    direction = sum_by(ending, surface.directions(edges.crowded))
-    one, direction = one[direction != 0], direction[direction != 0]
-    edge, patch, length = edges.crowd[one], patches[edges.crowded[one] // 3], surface.lengths(edges.crowded[one])
-
-    # A fin has a free rim, and a wall is smaller than the halves that it divides.
-    free = sum_by(patches[edges.open // 3], surface.lengths(edges.open), count)
-    score = sum_by(patches, surface.areas) * np.where(2 * free > sum_by(patch, length, count), 1e-9, 1.0)
-    for _ in range(_PEELING_ROUNDS):
-        shared = np.bincount(edge)[edge] > 1
-        excess = sum_by(edge, direction)[edge]
-        suspects = np.flatnonzero(shared & (excess % 2 == 1) & (excess * direction > 0))
-        blamed = suspects[least_of_each(edge[suspects], score[patch[suspects]])]
-        stays = (2 * sum_by(patch[blamed], length[blamed], count) <= sum_by(patch, length * shared, count))[patch]
-        if stays.all():
-            break
-        edge, patch, length, direction = edge[stays], patch[stays], length[stays], direction[stays]
-    joined = edge[1:] == edge[:-1]
-    return components(count, patch[1:][joined], patch[:-1][joined])[patches]

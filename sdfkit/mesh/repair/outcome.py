@@ -78,7 +78,7 @@ def sheets_of(
         return None
     triangles, sources = union.triangles[loose], union.sources[loose]
     points = np.concatenate([triangles, centroids(triangles)[:, None]], axis=1).reshape(-1, 3)
-    far = (nearest(workers, boundary, points, _STRAY + jitter) < 0).reshape(-1, 4).any(axis=1)
+    far = nearest(workers, boundary, points, _STRAY + jitter).reshape(-1, 4).min(axis=1) < 0
     wide = ~_slivers(triangles, closed.surface.touching)
     kept = far | (wide & (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]])
     strays = np.unique(sources[wide & ~kept])

@@ -12,8 +12,9 @@ from sdfkit.mesh.repair.contacts import find_contacts
 from sdfkit.mesh.repair.cracks import jitter_of, mend_cracks
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import close_holes
-from sdfkit.mesh.repair.orient import find_parts, orient
+from sdfkit.mesh.repair.orient import orient
 from sdfkit.mesh.repair.outcome import boundary_of, sheets_of
+from sdfkit.mesh.repair.parts import find_parts
 from sdfkit.mesh.repair.roles import SHEET, assign_roles, find_sheets
 from sdfkit.mesh.repair.sides import Prober
 from sdfkit.mesh.repair.soup import rebuild
