@@ -4,8 +4,9 @@ import warp as wp
 
 from sdfkit.field.lookup import Grid, cell_around, place_in, slope_in, value_in
 
-_DESCENTS = 6  # steps along the surface; each takes two look-ups
+_DESCENTS = 8  # steps along the surface; each takes two look-ups
 _SETTLED = 0.02  # voxels: a shorter step is not worth its look-ups
+_CREASE = 0.3  # the sine of the angle between two normals that tells of an edge between them
 _FLAT = 1.0e-6  # a slope below this is rounding noise, and has no direction
 
 
@@ -67,32 +68,47 @@ def way_through(foot: Foot, p: wp.vec3) -> float:
 
 
 @wp.func
-def _sideways(foot: Foot, p: wp.vec3) -> wp.vec3:
+def _pull(foot: Foot, p: wp.vec3, crease: wp.vec3) -> wp.vec3:
+    """The part of the way to `p` that runs along `crease`, or if that is zero, along the surface."""
     offset = p - foot.point
+    if wp.length_sq(crease) > 0.0:
+        return crease * wp.dot(offset, crease)
     return offset - foot.normal * wp.dot(offset, foot.normal)
 
 
 @wp.func
 def descend(grid: Grid, voxel_size: float, p: wp.vec3, start: Foot, stride: float) -> Foot:
-    """Slide along the surface to where it is nearest to `p`. The first step is no longer than `stride`."""
+    """Slide along the surface to where it is nearest to `p`. The first step is no longer than `stride`.
+
+    Steepest descent alone zigzags across an edge, so a step that turns the normal is followed by one along the edge.
+    """
     best = Foot(start.point, start.normal, start.height)
-    longest = float(stride)
+    crease = wp.vec3(0.0)
+    longest = wp.vec2(stride)  # the next step down the slope, and the next along a crease
     steps = int(0)
     while steps < _DESCENTS:  # not `for`, which users' modules would unroll
         steps += 1
-        pull = _sideways(best, p)
+        kind = wp.where(wp.length_sq(crease) > 0.0, 1, 0)
+        pull = _pull(best, p, crease)
         remaining = wp.length(pull)
-        length = wp.min(remaining, longest)
+        length = wp.min(remaining, longest[kind])
         if length < _SETTLED:
-            break
+            if kind == 0:
+                break
+            crease = wp.vec3(0.0)
+            continue
         heading = pull / remaining
         trial = drop(grid, voxel_size, probe(grid, voxel_size, best.point + heading * length))
+        turn = wp.cross(best.normal, trial.normal)
         # How much of the pull the step used up tells the curvature, and so the right length for the next one.
-        new_pull = _sideways(trial, p)
+        new_pull = _pull(trial, p, crease)
         rate = length / wp.max(remaining - wp.dot(new_pull, heading), _FLAT)
         if way_through(trial, p) < way_through(best, p):
             best = trial
-            longest = wp.min(wp.length(new_pull) * rate, 2.0 * length)
+            longest[kind] = wp.min(wp.length(new_pull) * rate, 2.0 * length)
         else:
-            longest = wp.clamp(remaining * rate, 0.2 * length, 0.5 * length)
+            longest[kind] = wp.clamp(remaining * rate, 0.2 * length, 0.5 * length)
+        crease = wp.vec3(0.0)
+        if kind == 0 and wp.length(turn) > _CREASE:
+            crease = wp.normalize(turn)
     return best

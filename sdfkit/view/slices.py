@@ -15,6 +15,7 @@ from sdfkit.field.field import Field
 _AXES = ("x", "y", "z")
 _MOST_SAMPLES = 2048  # along a side of the picture
 _PALEST = 0.13  # of the colour map, left out on each side of its white middle, so that no sign is ever in doubt
+_ROUND = (1, 2, 5, 10)  # the spacings of ticks
 
 Floats = npt.NDArray[np.float64]
 
@@ -46,7 +47,7 @@ def _colour_map() -> ListedColormap:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    halves = [MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*ends) for ends in ((low, 0), (0, high))]
+    halves = [MaxNLocator(6, steps=_ROUND).tick_values(*ends) for ends in ((low, 0), (0, high))]
     return [float(tick) for tick in np.unique(np.concatenate(halves)) if low <= tick <= high]
 
 
@@ -89,6 +90,9 @@ def plot_slice(field: Field, axis: str = "z", at: float | None = None, ax: Axes 
     horizontal, vertical = (name for name in _AXES if name != axis)
     shown = round(at / field.voxel_size, 6) * field.voxel_size + 0.0  # not 1e-17, nor -0
     ax.set(xlabel=horizontal, ylabel=vertical, title=f"{axis} = {shown:.6g}")
-    ax.locator_params(nbins=6)
+    lengths = np.ptp(across), np.ptp(up)
+    for ruler, length in zip((ax.xaxis, ax.yaxis), lengths, strict=True):  # a short side has room for few labels
+        bins = max(round(7 * length / max(lengths)), 1)
+        ruler.set_major_locator(MaxNLocator(bins, steps=_ROUND, min_n_ticks=min(bins, 2)))
     ax.figure.colorbar(image, ax=ax, ticks=ticks, format="%g", label="signed distance (negative inside)")
     return ax
