@@ -1,6 +1,7 @@
 """Find the pairs of triangles that cross, touch or overlap, other than as neighbours do."""
 
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import warp as wp
@@ -10,12 +11,13 @@ from sdfkit.compute.workers import Workers
 from sdfkit.mesh.facet import Facet
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints
 from sdfkit.mesh.repair.holes import Closed
-from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, overlaps, upper_corner
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, upper_corner
 
 wp.set_module_options(KERNEL_OPTIONS)
 
 _SMOOTH = 0.2  # the cosine between two faces at a manifold vertex, above which they cannot cross
 _GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
+_ROUNDING = 0.02  # of `touching`: about twenty steps of float32
 _APART, _CROSSING, _FLAT = 0, 1, 2
 _PLAIN, _TANGLED, _SHEET = 0, 1, 2  # what a triangle is part of: a manifold, anything else that is closed, a sheet
 
@@ -72,7 +74,10 @@ def _meet(tree: TreeData, first: int, second: int, touching: float, margin: floa
         return contact
     flush = wp.max(wp.abs(heights)) <= touching
     if flush or wp.abs(wp.dot(facet.normal, tree.facets[second].normal)) > _GRAZING:
-        if not _beyond_an_edge(tree.facets[second], tree.triangles[first], margin):
+        least = wp.where(margin < touching, -touching, margin)
+        if not (
+            _beyond_an_edge(facet, other, least) or _beyond_an_edge(tree.facets[second], tree.triangles[first], least)
+        ):
             contact.kind = _FLAT
         return contact
 
@@ -110,36 +115,65 @@ def _meet(tree: TreeData, first: int, second: int, touching: float, margin: floa
 
 
 @wp.func
+def _grown(lower: wp.vec3, upper: wp.vec3, margin: float) -> Node:
+    return Node(lower - wp.vec3(margin), 0, upper + wp.vec3(margin), 0)
+
+
+@wp.func
+def _overlap(a: Node, b: Node) -> int:
+    """1 or 0, with no branch: which it is cannot be predicted."""
+    x = int(a.lower[0] <= b.upper[0]) & int(b.lower[0] <= a.upper[0])
+    y = int(a.lower[1] <= b.upper[1]) & int(b.lower[1] <= a.upper[1])
+    return x & y & int(a.lower[2] <= b.upper[2]) & int(b.lower[2] <= a.upper[2])
+
+
+@wp.func
+def _shared(a: _Label, b: _Label) -> int:
+    """How many vertices two triangles of one part have in common."""
+    mine = a.vertices
+    theirs = b.vertices
+    count = int(mine[0] == theirs[0]) + int(mine[0] == theirs[1]) + int(mine[0] == theirs[2])
+    count += int(mine[1] == theirs[0]) + int(mine[1] == theirs[1]) + int(mine[1] == theirs[2])
+    count += int(mine[2] == theirs[0]) + int(mine[2] == theirs[1]) + int(mine[2] == theirs[2])
+    return count * int(a.part == b.part)
+
+
+@wp.func
+def _may_cross(tree: TreeData, labels: wp.array[_Label], i: int, j: int) -> int:
+    kinds = labels[i].kind + labels[j].kind
+    smooth = int(wp.dot(tree.facets[i].normal, tree.facets[j].normal) > _SMOOTH)
+    return int(kinds != 2 * _SHEET) & (1 - (int(kinds == 2 * _PLAIN) & int(_shared(labels[i], labels[j]) > 0) & smooth))
+
+
+@wp.func
 def _test(tree: TreeData, labels: wp.array[_Label], i: int, j: int, touching: float) -> _Contact:
-    mine = labels[i].vertices
-    theirs = labels[j].vertices
-    shared = int(0)
-    for k in range(3):
-        shared += int(mine[k] == theirs[0]) + int(mine[k] == theirs[1]) + int(mine[k] == theirs[2])
-    neighbours = shared > 0 and labels[i].part == labels[j].part
-    if labels[i].kind + labels[j].kind == 2 * _SHEET:
-        return _Contact()
-    plain = neighbours and labels[i].kind + labels[j].kind == 2 * _PLAIN
-    if plain and wp.dot(tree.facets[i].normal, tree.facets[j].normal) > _SMOOTH:
-        return _Contact()
     # The plane of the wider triangle is the better known.
     wider = wp.where(
         tree.facets[i].left[1] * tree.facets[i].left[2] >= tree.facets[j].left[1] * tree.facets[j].left[2], i, j
     )
-    # Neighbours always touch, so only what lies well inside one of them counts.
+    # Neighbours always touch, and so do the faces on both sides of a sliver: only what lies inside one counts.
+    shared = _shared(labels[i], labels[j])
+    one_skin = labels[i].part == labels[j].part and labels[i].kind + labels[j].kind == 2 * _PLAIN
+    margin = touching * wp.where(shared > 0, -1.0, wp.where(one_skin, _ROUNDING, 1.0))
     contact = _Contact()
-    for turn in range(wp.where(neighbours and shared == 1, 2, 1)):
+    for turn in range(wp.where(shared == 1, 2, 1)):
         if contact.kind == _APART:
             first = wp.where(turn == 0, wider, i + j - wider)
-            contact = _meet(tree, first, i + j - first, touching, wp.where(neighbours, -touching, touching))
+            contact = _meet(tree, first, i + j - first, touching, margin)
     return contact
+
+
+@wp.kernel
+def _bound(start: int, triangles: wp.array[wp.mat33], boxes_out: wp.array[Node]) -> None:
+    i = start + wp.tid()
+    boxes_out[i] = Node(lower_corner(triangles[i]), 0, upper_corner(triangles[i]), 0)
 
 
 @wp.kernel
 def _search_leaves(
     start: int,
     tree: TreeData,
-    runs: wp.array[wp.vec2i],
+    boxes: wp.array[Node],
     labels: wp.array[_Label],
     leaves: wp.array[int],
     touching: float,
@@ -150,7 +184,7 @@ def _search_leaves(
     """Test the triangles of a leaf against all later ones. Without `offsets`, only count."""
     item = start + wp.tid()
     leaf = tree.nodes[leaves[item]]
-    reach = wp.vec3(touching)
+    leaf_box = _grown(leaf.lower, leaf.upper, touching)
     count = int(0)
     stack = Stack()
     depth = int(1)
@@ -158,17 +192,17 @@ def _search_leaves(
         depth -= 1
         node = tree.nodes[stack[depth]]
         if node.count < 0:
-            for child in range(node.first, node.first + 2):
-                stack[depth] = child
-                depth += int(overlaps(tree.nodes[child], leaf.lower - reach, leaf.upper + reach)) & int(
-                    runs[child][1] > leaf.first
-                )
+            later = int(node.first // 2 > leaf.first)  # whether the left child reaches the leaf's triangles
+            stack[depth] = node.first
+            depth += later & _overlap(leaf_box, tree.nodes[node.first])
+            stack[depth] = node.first + 1
+            depth += _overlap(leaf_box, tree.nodes[node.first + 1])
             continue
         for i in range(leaf.first, leaf.first + leaf.count):
-            box = Node(lower_corner(tree.triangles[i]) - reach, 0, upper_corner(tree.triangles[i]) + reach, 0)
-            if overlaps(box, node.lower, node.upper):
+            box = _grown(boxes[i].lower, boxes[i].upper, touching)
+            if _overlap(box, node) != 0:
                 for j in range(wp.max(node.first, i + 1), node.first + node.count):
-                    if overlaps(box, lower_corner(tree.triangles[j]), upper_corner(tree.triangles[j])):
+                    if (_overlap(box, boxes[j]) & _may_cross(tree, labels, i, j)) != 0:
                         contact = _test(tree, labels, i, j, touching)
                         if contact.kind != _APART:
                             if offsets.shape[0] > 0:
@@ -186,12 +220,15 @@ def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) ->
     rows[:, :3], rows[:, 3], rows[:, 4] = closed.faces, closed.parts, kinds.take(closed.parts)
     rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], _TANGLED)
     labels = wp.array(
-        rows.take(tree.order, axis=0).view(_Label.numpy_dtype()).reshape(-1), _Label, device=workers.device
+        rows.take(tree.order, axis=0).view(cast(Any, _Label).numpy_dtype()).reshape(-1), _Label, device=workers.device
     )
+
+    boxes = workers.empty(len(rows), Node)
+    workers.run(_bound, len(rows), tree.data.triangles, boxes, grain=8192)
 
     def search(leaves: Ints, offsets: Ints, total: int) -> tuple[Ints, np.ndarray]:
         counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(total, _Contact)
-        inputs = tree.data, tree.runs, labels, workers.array(leaves, wp.int32), closed.surface.touching
+        inputs = tree.data, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching
         workers.run(_search_leaves, len(leaves), *inputs, workers.array(offsets, wp.int32), counts, contacts, grain=64)
         return counts.numpy().copy(), contacts.numpy().copy()
 

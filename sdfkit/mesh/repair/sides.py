@@ -5,7 +5,8 @@ that is not zero, however the part is wound or folded, and it is solid where it 
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import warp as wp
@@ -115,31 +116,40 @@ def _cast(
     sides_out[i] = sides
 
 
+@dataclass(frozen=True)
 class Prober:
     """Asks about points on the triangles of `closed`, over which `tree` is built."""
 
-    def __init__(self, workers: Workers, closed: Closed, tree: Tree) -> None:
-        self._workers, self._closed, self._tree = workers, closed, tree
-        self._labels = workers.array(np.stack([closed.parts[tree.order], tree.order], axis=1), wp.vec2i)
-        self._slots = np.empty_like(tree.order)
-        self._slots[tree.order] = np.arange(len(tree.order))
+    workers: Workers
+    closed: Closed
+    tree: Tree
+
+    @cached_property
+    def _labels(self) -> Any:
+        return self.workers.array(np.stack([self.closed.parts[self.tree.order], self.tree.order], axis=1), wp.vec2i)
+
+    @cached_property
+    def _slots(self) -> Ints:
+        slots = np.empty_like(self.tree.order)
+        slots[self.tree.order] = np.arange(len(slots))
+        return slots
 
     def probe(self, roles: Ints, triangles: Ints, points: Floats | None = None, only: Ints | int = -1) -> Sides:
         """At `points`, or within each of `triangles`. A part's role is 1 for a solid, -1 for a cavity, 0 for neither.
 
         `only` names, for each point, the one part that counts.
         """
-        workers, closed = self._workers, self._closed
+        workers, closed = self.workers, self.closed
         if points is None:
             points = np.einsum("k,nki->ni", _TILT / _TILT.sum(), closed.triangles[triangles])
-        parts = np.zeros(closed.part_count, Node.numpy_dtype())
+        parts: Any = np.zeros(closed.part_count, cast(Any, Node).numpy_dtype())
         parts["lower"], parts["upper"] = closed.boxes
         parts["first"], parts["count"] = roles, np.sign(closed.volumes)
         sides = workers.empty(len(points), wp.vec3i)
         workers.run(
             _cast,
             len(points),
-            self._tree.data,
+            self.tree.data,
             self._labels,
             wp.array(parts, Node, device=workers.device),
             closed.surface.touching,

@@ -29,6 +29,11 @@ class Union:
 
 
 def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Union:
+    if closed.part_count == 1 and not (len(contacts.pairs) or len(closed.surface.edges.crowded)):
+        # One skin that nothing touches has solid on the side that its volume tells.
+        count = len(closed.parts)
+        return Union(closed.triangles, np.arange(count), np.full(count, KEPT if closed.volumes[0] > 0 else TURNED))
+
     def judge(triangles: Ints, points: Floats | None = None) -> Ints:
         sides = prober.probe(roles, triangles, points)
         fates = np.array([[LOOSE, KEPT], [TURNED, BURIED]])[sides.front.astype(int), sides.back.astype(int)]
