@@ -7,10 +7,10 @@ import warp as wp
 
 from sdfkit.baking.body import Body
 from sdfkit.baking.plan import Plan
-from sdfkit.baking.signs import OUTSIDE, Signs, has_bit, inside_bits
-from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.baking.signs import OUTSIDE, Signs, inside_bits, row_signs
+from sdfkit.compute.lanes import KERNEL_OPTIONS, multiply_row, unravel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK
+from sdfkit.eikonal.band import BAND, BRICK
 from sdfkit.eikonal.solve import unsigned_distances
 from sdfkit.field.layouts import Dense
 
@@ -26,11 +26,7 @@ def _negate_inside(start: int, signs: Signs, values: wp.array3d[float]) -> None:
     first = brick * BRICK
     for x in range(wp.min(BRICK, values.shape[0] - first[0])):
         for y in range(wp.min(BRICK, values.shape[1] - first[1])):
-            for z in range(wp.min(BRICK, values.shape[2] - first[2])):
-                sign = float(wp.where(has_bit(bits[x], y * BRICK + z), -1, 1))
-                values[first[0] + x, first[1] + y, first[2] + z] = (
-                    sign * values[first[0] + x, first[1] + y, first[2] + z]
-                )
+            multiply_row(values, first[0] + x, first[1] + y, first[2], row_signs(bits[x], y))
 
 
 def bake_dense(workers: Workers, body: Body, plan: Plan, solver: str) -> Dense:
@@ -40,7 +36,9 @@ def bake_dense(workers: Workers, body: Body, plan: Plan, solver: str) -> Dense:
         workers.run(_negate_inside, body.signs.slots.size, body.signs, solid, grain=256)
         values = solid.numpy()
     if body.sheets is not None:
-        shell = unsigned_distances(workers, body.sheets, plan.shape, solver, plan.voxel_size).numpy()
+        shell = unsigned_distances(
+            workers, body.sheets, plan.shape, solver, plan.voxel_size, BAND + body.radius
+        ).numpy()
         shell -= body.radius * plan.voxel_size
         values = shell if values is None else np.minimum(values, shell, out=values)
     return Dense(values)

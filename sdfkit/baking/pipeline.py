@@ -13,7 +13,7 @@ from sdfkit.baking.dense import bake_dense
 from sdfkit.baking.options import Options
 from sdfkit.baking.plan import Plan
 from sdfkit.baking.progress import Progress
-from sdfkit.baking.shells import middles_of_thin_walls, shell_error
+from sdfkit.baking.shells import cores_to_grow, shell_error
 from sdfkit.baking.sparse import bake_sparse, extended_shape
 from sdfkit.baking.vote import vote
 from sdfkit.baking.walls import lost_triangles
@@ -82,9 +82,9 @@ def _find_body(workers: Workers, solid: Solid, plan: Plan, options: Options) -> 
         closures = find_closures(workers, solid.boundary, votes.signs, plan.shape)
         body, patched = replace(body, boundary=_joined(workers, body.boundary, closures)), len(closures) / 2
     if options.thickness is not None:
-        middles = middles_of_thin_walls(workers, solid.boundary, plan.thickness)
         lost = lost_triangles(workers, solid.boundary, votes.signs, plan.shape)
-        body = replace(body, sheets=_joined(workers, body.sheets, np.concatenate([middles, lost])))
+        cores = cores_to_grow(workers, solid.boundary, lost, plan.thickness)
+        body = replace(body, sheets=_joined(workers, body.sheets, cores))
     return body, votes.doubtful, patched
 
 

@@ -45,10 +45,12 @@ class Box:
 
     def voxel_size_at(self, resolution: int) -> float:
         longest, cells = float(self._extents.max()), min(resolution, 10**18) - 1
-        return max(longest / (cells - 2 * self.options.padding), (longest + 2 * (self.options.reach or 0.0)) / cells)
+        return max(
+            longest / max(cells - 2 * self.options.padding, 1), (longest + 2 * (self.options.reach or 0.0)) / cells
+        )
 
     def samples_at(self, voxel_size: float) -> Vector:
-        margin = max(self.options.padding, (self.options.reach or 0.0) / voxel_size)
+        margin = max(min(self.options.padding, 10**18), (self.options.reach or 0.0) / voxel_size)
         # Rounding must not add a sample to the axis that a resolution was chosen for.
         return np.maximum(np.ceil((self._extents / voxel_size + 2 * margin) * (1 - 1e-12)), 1) + 1
 
@@ -72,7 +74,7 @@ def plan_grid(box: Box, voxel_size: float) -> Plan:
         raise FieldError(f"{fault}; use the option scale to bring the mesh into range")
 
     samples = nx * ny * nz
-    dense_bytes = samples * (SOLVERS[options.solver].bytes_per_sample + 4)  # a shell beside a solid takes a second grid
+    dense_bytes = samples * (SOLVERS[options.solver] + 4)  # a shell beside a solid takes a second grid
     sparse = options.layout == "sparse"
     if options.layout == "auto":
         sparse = samples > _MOST_DENSE or dense_bytes > free_memory()

@@ -55,16 +55,14 @@ def _remedy(length: float, box: Box) -> str:
 def _wall_warnings(walls: Walls, thickened: bool, box: Box, voxel: float) -> list[str]:
     warnings = []
     if walls.thin.share and not thickened:
-        width = walls.thin.width * voxel
         warnings.append(
-            f"{walls.thin.share:.1%} of the surface is on a wall thinner than a voxel (down to {width:.3g}; a voxel is "
-            f"{voxel:.3g}), which may have holes or vanish; {_remedy(width, box)}, or give a thickness to grow it to"
+            f"{walls.thin.share:.1%} of the surface is on a wall thinner than a voxel ({voxel:.3g}), which may have "
+            f"holes or vanish; {_remedy(walls.thin.width * voxel, box)}, or give a thickness to grow it to"
         )
     if walls.narrow.share:
-        width = walls.narrow.width * voxel
         warnings.append(
-            f"{walls.narrow.share:.1%} of the surface faces a gap narrower than a voxel (down to {width:.3g}; a voxel "
-            f"is {voxel:.3g}), which may close; {_remedy(width, box)}"
+            f"{walls.narrow.share:.1%} of the surface faces a gap narrower than a voxel ({voxel:.3g}), which may "
+            f"close; {_remedy(walls.narrow.width * voxel, box)}"
         )
     told = min(walls.thin.width, walls.narrow.width)
     if walls.lost < told and not thickened:

@@ -21,7 +21,7 @@ Floats = npt.NDArray[np.float64]
 
 def _bisect(triangles: Floats, longest: float) -> Floats:
     """Halve each triangle's longest edge until none is longer than `longest`."""
-    done = []
+    done = [triangles[:0]]
     while len(triangles):
         lengths = norm(np.roll(triangles, -1, axis=1) - triangles)
         long = lengths.max(axis=1) > longest
@@ -32,13 +32,19 @@ def _bisect(triangles: Floats, longest: float) -> Floats:
     return np.concatenate(done)
 
 
-def middles_of_thin_walls(workers: Workers, boundary: Tree, thickness: float) -> Floats:
-    """Triangles halfway through every wall that is thinner than `thickness`."""
-    pieces = _bisect(boundary.data.triangles.numpy().astype(np.float64), max(thickness, 2.0))
-    normals = unit(area_vectors(pieces))
-    walls = wall_thicknesses(workers, boundary, centroids(pieces), normals, thickness)
+def cores_to_grow(workers: Workers, boundary: Tree, lost: Floats, thickness: float) -> Floats:
+    """Triangles halfway through every wall thinner than `thickness`, and the `lost` ones that are on no such wall."""
+
+    def pieces_of(triangles: Floats) -> tuple[Floats, Floats, Floats]:
+        pieces = _bisect(triangles.astype(np.float64), max(thickness, 2.0))
+        normals = unit(area_vectors(pieces))
+        return pieces, normals, wall_thicknesses(workers, boundary, centroids(pieces), normals, thickness)
+
+    pieces, normals, walls = pieces_of(boundary.data.triangles.numpy())
     thin = walls < thickness
-    return np.maximum(pieces[thin] - (normals[thin] * walls[thin, None] / 2)[:, None], 0.0)
+    middles = np.maximum(pieces[thin] - (normals[thin] * walls[thin, None] / 2)[:, None], 0.0)
+    specks, _, walls = pieces_of(lost)
+    return np.concatenate([middles, specks[walls >= thickness]])
 
 
 @wp.kernel

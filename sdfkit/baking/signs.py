@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import warp as wp
 
+from sdfkit.compute.lanes import LANES, Lanes
 from sdfkit.eikonal.band import BRICK
 
 OUTSIDE = -1
@@ -37,6 +38,16 @@ def inside_bits(signs: Signs, brick: wp.vec3i) -> Bits:
     if slot >= 0:
         return signs.bits[slot]
     return Bits(wp.where(slot == INSIDE, ~wp.uint64(0), wp.uint64(0)))
+
+
+@wp.func
+def row_signs(word: wp.uint64, y: int) -> Lanes:
+    """-1 inside and 1 outside, along row `y` of a word of `Bits`."""
+    byte = int((word >> wp.uint64(8 * y)) & wp.uint64(255))
+    signs = Lanes()
+    for z in range(LANES):
+        signs[z] = float(1 - 2 * ((byte >> z) & 1))
+    return signs
 
 
 @wp.func

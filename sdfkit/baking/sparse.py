@@ -11,11 +11,11 @@ import warp as wp
 
 from sdfkit.baking.body import Body
 from sdfkit.baking.plan import Plan
-from sdfkit.baking.signs import Signs, has_bit, inside_bits, is_inside
+from sdfkit.baking.signs import Signs, inside_bits, is_inside, row_signs
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, larger, smaller, unravel
 from sdfkit.compute.memory import require_memory
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, Brick, band_of_brick
+from sdfkit.eikonal.band import BRICK, WIDEST_BAND, Brick, band_of_brick
 from sdfkit.eikonal.exact import exact, search_brick
 from sdfkit.field.layouts import Shape, Sparse, block_counts
 from sdfkit.mesh.closest import none_within, search
@@ -27,7 +27,6 @@ wp.set_module_options(KERNEL_OPTIONS)
 # more no sign is lost on the way.
 _FADE = 5.0
 _BLOCK_RADIUS = 4.0 * 3.0**0.5
-_WIDEST_BAND = 16.0  # voxels: beyond it, a search from each sample is cheaper than a visit from each triangle
 
 
 @wp.struct
@@ -95,7 +94,7 @@ def _distances(source: _Source, block: wp.vec3i) -> Brick:
         if tree.nodes.shape[0] == 0:
             continue
         radius = float(k) * source.radius
-        if source.width + radius > _WIDEST_BAND:
+        if source.width + radius > WIDEST_BAND:
             squares = search_brick(tree, block * BRICK, 1, source.width + radius)
         else:
             squares = band_of_brick(tree, block * BRICK, source.width + radius)
@@ -105,11 +104,19 @@ def _distances(source: _Source, block: wp.vec3i) -> Brick:
         if k == 0:
             bits = inside_bits(source.signs, block)
             for row in range(BRICK * BRICK):
-                for z in range(LANES):
-                    values[row, z] = values[row, z] * wp.where(
-                        has_bit(bits[row >> 3], (row & 7) * BRICK + z), -1.0, 1.0
-                    )
+                values[row] = wp.cw_mul(values[row], row_signs(bits[row >> 3], row & 7))
     return values
+
+
+@wp.func
+def _faded(value: float, rough: float, width: float) -> float:
+    """From the true `value` at the reach to the coarse grid's at the `width`."""
+    share = larger((wp.abs(value) - width) * (1.0 / _FADE) + 1.0, 0.0)
+    sign = wp.where(value < 0.0, -1.0, 1.0)
+    # Round a thin part the coarse grid reads too far, and most so at the reach. Making up only for the most that it can
+    # overshoot at the width keeps neighbouring samples within 1.5 voxels of each other.
+    overshoot = wp.sqrt(width * width + _BLOCK_RADIUS * _BLOCK_RADIUS) - width
+    return wp.where(share > 0.999, rough, value + sign * share * smaller(sign * (rough - value), overshoot))
 
 
 @wp.kernel
@@ -129,8 +136,7 @@ def _fill_bricks(
         steps = Lanes()
         for z in range(LANES):
             rough = ends[0] + (ends[1] - ends[0]) * (float(z) / float(BRICK))
-            kept = smaller(larger((source.width - wp.abs(values[row, z])) * (1.0 / _FADE), 0.0), 1.0)
-            steps[z] = wp.rint((rough + kept * (values[row, z] - rough)) / step)
+            steps[z] = wp.rint(_faded(values[row, z], rough, source.width) / step)
         for z in range(LANES):
             bricks_out[slot, row >> 3, row & 7, z] = wp.int16(steps[z])
 

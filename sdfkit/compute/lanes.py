@@ -90,3 +90,22 @@ def gather_packet(points: wp.array[wp.vec3], first: int) -> Packet:
 def unravel(index: int, shape: wp.vec3i) -> wp.vec3i:
     row = index // shape[2]
     return wp.vec3i(row // shape[1], row % shape[1], index % shape[2])
+
+
+# Warp knows an array's strides only at run time, so a loop over a row would move one float at a time.
+_EACH_LANE = """
+    float* p = &wp::index(values, x, y, z);
+    const int count = values.shape[2] - z;
+    if (count >= 8) {{ for (int i = 0; i < 8; ++i) {0}; }}
+    else {{ for (int i = 0; i < count; ++i) {0}; }}
+"""
+
+
+@wp.func_native(_EACH_LANE.format("p[i] = row[i]"))
+def store_row(values: wp.array3d[float], x: int, y: int, z: int, row: Lanes) -> None:
+    """Write eight samples of a contiguous grid from (x, y, z) on, or as many as its row has left."""
+
+
+@wp.func_native(_EACH_LANE.format("p[i] *= row[i]"))
+def multiply_row(values: wp.array3d[float], x: int, y: int, z: int, row: Lanes) -> None:
+    """As `store_row`, but multiply them."""

@@ -10,11 +10,13 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import LANES, Lanes, corner, larger, smaller
+from sdfkit.compute.lanes import LANES, corner, larger, smaller, store_row
 from sdfkit.mesh.facet import facet_distance_sq
 from sdfkit.mesh.tree import Stack, TreeData, lower_corner, overlaps, upper_corner
 
 BAND = 3.0  # voxels
+WIDEST_BAND = 16.0  # beyond it, a search from each sample is cheaper than a visit from each triangle
+_ON_SURFACE = 1.0e-4  # a smaller distance is float32's rounding, with no meaningful sign, and is stored as 0
 BRICK = LANES
 BRICK_RADIUS = 3.5 * 3.0**0.5  # from a brick's centre to its furthest sample
 
@@ -29,11 +31,6 @@ def bricks_in(shape: tuple[int, ...]) -> npt.NDArray[np.int64]:
     return -(-np.array(shape, np.int64) // BRICK)
 
 
-# Warp's arrays have strides that are known only at run time, so a loop over a row would store one float at a time.
-@wp.func_native("float* p = &wp::index(values, x, y, z); for (int i = 0; i < 8; ++i) p[i] = row[i];")
-def _store_row(values: wp.array3d[float], x: int, y: int, z: int, row: Lanes) -> None: ...
-
-
 @wp.func
 def packet_in_brick(index: int) -> wp.vec3i:
     """The first sample of each of a brick's 64 cubes of 2 x 2 x 2, in Morton order."""
@@ -42,18 +39,13 @@ def packet_in_brick(index: int) -> wp.vec3i:
 
 @wp.func
 def store_brick(squares: Brick, first: wp.vec3i, scale: float, values_out: wp.array3d[float]) -> None:
-    """Write `scale` times the distance to each sample of the brick that the (contiguous) grid has."""
-    depth = values_out.shape[2] - first[2]
+    """Write `scale` times the distance to each sample of the brick that the grid has."""
     for x in range(wp.min(BRICK, values_out.shape[0] - first[0])):
         for y in range(wp.min(BRICK, values_out.shape[1] - first[1])):
             row = squares[x * BRICK + y]
             for z in range(LANES):
-                row[z] = wp.sqrt(row[z]) * scale
-            if depth >= LANES:
-                _store_row(values_out, first[0] + x, first[1] + y, first[2], row)
-            else:
-                for z in range(depth):
-                    values_out[first[0] + x, first[1] + y, first[2] + z] = row[z]
+                row[z] = wp.sqrt(wp.where(row[z] < _ON_SURFACE * _ON_SURFACE, 0.0, row[z])) * scale
+            store_row(values_out, first[0] + x, first[1] + y, first[2], row)
 
 
 @wp.func

@@ -1,34 +1,27 @@
 """Unsigned distances on a whole grid: the exact band, and one of three solvers for the rest."""
 
-from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import warp as wp
 
 from sdfkit.compute.workers import Workers
+from sdfkit.eikonal.band import BAND, WIDEST_BAND
+from sdfkit.eikonal.exact import exact
+from sdfkit.eikonal.marching import march
+from sdfkit.eikonal.sweep import sweep
 from sdfkit.mesh.tree import Tree
 
-
-@dataclass(frozen=True)
-class Solver:
-    module: str  # imported on use, and so compiled on use
-    function: str  # (workers, tree, scale, values_out)
-    bytes_per_sample: float  # at its peak, with the result
-
-
-SOLVERS = {
-    "sweep": Solver("sweep", "sweep", 8.0),
-    "fmm": Solver("marching", "march", 52.0),
-    "exact": Solver("exact", "exact", 4.0),
-}
+# Each solver's bytes for a sample at its peak, the result included.
+SOLVERS = {"sweep": 8, "fmm": 52, "exact": 4}
 
 
 def unsigned_distances(
-    workers: Workers, tree: Tree, shape: tuple[int, ...], solver: str = "sweep", scale: float = 1.0
+    workers: Workers, tree: Tree, shape: tuple[int, ...], solver: str = "sweep", scale: float = 1.0, width: float = BAND
 ) -> Any:
-    """A Warp array of `scale` times the distance from each sample to the triangles, which lie within the grid."""
-    chosen = SOLVERS[solver]
+    """A Warp array of `scale` times the distance from each sample to the triangles; exact within `width` of them."""
     values = workers.empty(shape, wp.float32)
-    getattr(import_module(f"sdfkit.eikonal.{chosen.module}"), chosen.function)(workers, tree, scale, values)
+    if solver == "exact" or width > WIDEST_BAND:
+        exact(workers, tree, scale, values)
+    else:
+        (sweep if solver == "sweep" else march)(workers, tree, width, scale, values)
     return values

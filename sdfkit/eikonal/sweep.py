@@ -16,7 +16,7 @@ import warp as wp
 
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, smaller, unravel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BAND, BRICK, BRICK_RADIUS, Brick, band_of_brick, bricks_in, store_brick
+from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, Brick, band_of_brick, bricks_in, store_brick
 from sdfkit.mesh.closest import Closest, none_within, search, try_facet
 from sdfkit.mesh.facet import facet_offset
 from sdfkit.mesh.tree import Tree, TreeData
@@ -32,8 +32,8 @@ _TO_CORNER_SQ = 0.75
 # higher than their cell's corners would put them above a plane. The medial axis is one, and can hide a triangle.
 _FAR = 4.0
 _RIDGE = 0.025
-# A brick whose middle is further from the surface has no sample in the band. Level 2 errs by far less than 2 voxels.
-_MAY_HOLD_BAND = BAND + BRICK_RADIUS + 2.0
+# A brick whose middle is this far beyond the band has no sample in it. Level 2 errs by far less than 2 voxels.
+_CLEAR = BRICK_RADIUS + 2.0
 
 
 @wp.func
@@ -174,21 +174,27 @@ def _far_field_of_brick(offsets: wp.array3d[wp.vec4], first: wp.vec3i) -> Brick:
 
 @wp.kernel
 def _fill_bricks(
-    start: int, tree: TreeData, bricks: wp.vec3i, offsets: wp.array3d[wp.vec4], scale: float, out: wp.array3d[float]
+    start: int,
+    tree: TreeData,
+    bricks: wp.vec3i,
+    offsets: wp.array3d[wp.vec4],
+    width: float,
+    scale: float,
+    out: wp.array3d[float],
 ) -> None:
     first = unravel(start + wp.tid(), bricks) * BRICK
     squares = _far_field_of_brick(offsets, first)
     middle_sq = offsets[(first[0] >> 1) + 2, (first[1] >> 1) + 2, (first[2] >> 1) + 2][3]
-    if middle_sq < _MAY_HOLD_BAND * _MAY_HOLD_BAND:
-        band = band_of_brick(tree, first, BAND)
+    if middle_sq < (width + _CLEAR) * (width + _CLEAR):
+        band = band_of_brick(tree, first, width)
         for row in range(BRICK * BRICK):
             for z in range(LANES):
                 exact = band[row, z]
-                squares[row, z] = wp.where(exact < BAND * BAND, exact, larger(squares[row, z], BAND * BAND))
+                squares[row, z] = wp.where(exact < width * width, exact, larger(squares[row, z], width * width))
     store_brick(squares, first, scale, out)
 
 
-def sweep(workers: Workers, tree: Tree, scale: float, values_out: Any) -> None:
+def sweep(workers: Workers, tree: Tree, width: float, scale: float, values_out: Any) -> None:
     bricks = bricks_in(values_out.shape)
     offsets = _sweep_levels(workers, tree, bricks)
-    workers.run(_fill_bricks, bricks.prod(), tree.data, wp.vec3i(*bricks), offsets, scale, values_out, grain=16)
+    workers.run(_fill_bricks, bricks.prod(), tree.data, wp.vec3i(*bricks), offsets, width, scale, values_out, grain=16)
