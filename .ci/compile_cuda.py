@@ -1,0 +1,31 @@
+"""Compile every kernel of sdfkit for sm_90, so that a CUDA compile error is caught with no GPU."""
+
+import importlib
+import pkgutil
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+
+import warp as wp
+
+import sdfkit
+from sdfkit.compute.device import start_warp
+
+
+def compile_module(name: str) -> int:
+    """The number of kernels that the module has."""
+    start_warp()
+    importlib.import_module(name)
+    kernels = len(wp.get_module(name).kernels)
+    if kernels:
+        with tempfile.TemporaryDirectory() as folder:
+            wp.compile_aot_module(name, arch=90, module_dir=folder, use_ptx=False)
+    return kernels
+
+
+if __name__ == "__main__":
+    names = [module.name for module in pkgutil.walk_packages(sdfkit.__path__, "sdfkit.")]
+    with ProcessPoolExecutor() as pool:
+        total = sum(pool.map(compile_module, names))
+    print(f"Compiled {total} kernels for sm_90.")
+    sys.exit(total == 0)

@@ -1,0 +1,48 @@
+"""Errors in voxels against libigl's exact distance: of every sample at 128, and of queries outside the grid."""
+
+from collections.abc import Iterator
+
+import igl
+import numpy as np
+
+import sdfkit
+from common import THREE, arrays, table, timed
+
+CLEAN = ("fandisk.obj", "rocker-arm.obj", "spot.obj", "plate-holes.stl")
+
+
+def exact(mesh: tuple[np.ndarray, np.ndarray], points: np.ndarray) -> np.ndarray:
+    distances = np.sqrt(igl.point_mesh_squared_distance(points, *mesh)[0])
+    return np.where(igl.fast_winding_number(*mesh, points) > 0.5, -distances, distances)
+
+
+def solver_rows() -> Iterator[list[object]]:
+    for name in CLEAN:
+        mesh = arrays(name)
+        grid = sdfkit.bake(mesh)
+        truth = exact(mesh, grid.origin + grid.voxel_size * np.indices(grid.shape).reshape(3, -1).T.copy())
+        for solver in ("sweep", "fmm", "exact"):
+            seconds, field = timed(lambda m=mesh, s=solver: sdfkit.bake(m, solver=s), 3)
+            errors = np.abs(field.to_dense().ravel() - truth) / field.voxel_size
+            band = errors[np.abs(truth) < 2.999 * field.voxel_size].max()
+            yield [name, f"`{solver}`", *(f"{each:.4f}" for each in (band, errors.mean(), errors.max())), seconds]
+
+
+def outside_row(layout: str, resolution: int) -> list[object]:
+    """The worst of three meshes, at random points up to twice the grid's length from it."""
+    figures = []
+    for mesh in map(arrays, THREE):
+        field = sdfkit.bake(mesh, resolution=resolution, layout=layout)
+        lower, upper = field.bounds
+        margin = 2 * (upper - lower).max() * np.random.default_rng(0).random((20_000, 1))
+        points = np.random.default_rng(1).uniform(lower - margin, upper + margin)
+        points = points[((points < lower) | (points > upper)).any(axis=1)]
+        errors = np.abs(field.distance(points) - exact(mesh, points)) / field.voxel_size
+        figures.append(np.percentile(errors, [50, 99, 100]))
+    return [f"{layout.capitalize()}, resolution {resolution}", *np.max(figures, axis=0)]
+
+
+if __name__ == "__main__":
+    table("Solvers at 128", ["Mesh", "Solver", "Band", "Mean", "Largest", "Time (s)"], solver_rows())
+    cases = [("dense", 128), ("sparse", 512)]
+    table("Outside the grid", ["Field", "Median", "99th percentile", "Largest"], (outside_row(*case) for case in cases))
