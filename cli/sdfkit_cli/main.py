@@ -1,5 +1,6 @@
 """The entry point. So that `--help` is quick, no module of the command imports NumPy, Warp or rich until it runs."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -42,6 +43,8 @@ def _options(
 def main() -> None:
     # Python's default for SIGTERM skips `finally` blocks, which would leave a half-written temporary file behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Importing Warp makes a million objects that all stay. Looking for garbage among them took a fifth of a bake.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="sdfkit")
     except (SdfkitError, OSError, MemoryError) as error:
@@ -49,3 +52,5 @@ def main() -> None:
 
         say_error("the memory ran out; free some, or use a coarser field" if isinstance(error, MemoryError) else error)
         sys.exit(1)
+    finally:
+        gc.freeze()  # nor once more on the way out

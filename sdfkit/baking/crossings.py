@@ -46,6 +46,12 @@ def _cross_triangle(
     axes = across(axis)
     u = wp.vec3(triangle[0, axes[0]], triangle[1, axes[0]], triangle[2, axes[0]])
     v = wp.vec3(triangle[0, axes[1]], triangle[1, axes[1]], triangle[2, axes[1]])
+    low_v = smaller(smaller(v[0], v[1]), v[2])
+    high_v = larger(larger(v[0], v[1]), v[2])
+    first_row = int(larger(smaller(smaller(u[0], u[1]), u[2]), 0.0) + 0.99)  # a row too many does no harm
+    end_row = wp.min(int(larger(larger(u[0], u[1]), u[2])) + 1, shape[axes[0]])
+    if first_row >= end_row or int(low_v + 0.99) > int(high_v):
+        return at
     U = wp.vec3l(_fixed(u[0]), _fixed(u[1]), _fixed(u[2]))
     V = wp.vec3l(_fixed(v[0]), _fixed(v[1]), _fixed(v[2]))
     zero = wp.int64(0)
@@ -59,9 +65,9 @@ def _cross_triangle(
     dV = wp.vec3l(V[2] - V[1], V[0] - V[2], V[1] - V[0]) * turn
     one = wp.int64(1 << _FRACTION_BITS)
     end = int(at)
-    for i in range(int((wp.min(U) + one - wp.int64(1)) // one), wp.min(int(wp.max(U) // one) + 1, shape[axes[0]])):
-        low = smaller(smaller(v[0], v[1]), v[2])
-        high = larger(larger(v[0], v[1]), v[2])
+    for i in range(first_row, end_row):
+        low = float(low_v)
+        high = float(high_v)
         if high - low > 8.0:  # narrow the row to the triangle: the box of a long sliver is nearly all empty
             for k in range(3):
                 if dU[k] != zero:
@@ -73,7 +79,7 @@ def _cross_triangle(
             weights = wp.vec3l()
             misses = int(0)
             for k in range(3):
-                corner = wp.static((k + 1) % 3)
+                corner = (k + 1) % 3
                 weights[k] = dU[k] * (wp.int64(j) * one - V[corner]) - dV[k] * (wp.int64(i) * one - U[corner])
                 tie = wp.where(dV[k] != zero, dV[k], -dU[k])  # the step is downwards, as it is for the depth
                 misses += wp.where(wp.where(weights[k] != zero, weights[k], tie) < zero, 1, 0)

@@ -97,7 +97,7 @@ _EACH_LANE = """
     float* p = &wp::index(values, x, y, z);
     const int count = values.shape[2] - z;
     if (count >= 8) {{ for (int i = 0; i < 8; ++i) {0}; }}
-    else {{ for (int i = 0; i < count; ++i) {0}; }}
+    else {{ for (int i = 0; i < 7; ++i) if (i < count) {0}; }}
 """
 
 

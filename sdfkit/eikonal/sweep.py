@@ -5,7 +5,7 @@ Level `s` has nodes `s` voxels apart, at `s * (k - 0.5) + 0.5`, so that each cel
 six sweeps, up and down each axis, offer every packet the triangles of the packet before it. Lines do not touch each
 other, so they run in parallel and in any order. Near the surface a search of the tree gives the boundary condition.
 
-The samples themselves are level 1. They are interpolated from the closest points of level 2; see `_far_field_of_brick`.
+The samples themselves are level 1. They are interpolated from the closest points of level 2; see `interpolate.py`.
 """
 
 from typing import Any
@@ -14,9 +14,10 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, smaller, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, unravel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, Brick, band_of_brick, bricks_in, store_brick
+from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, band_of_brick, bricks_in, store_brick
+from sdfkit.eikonal.interpolate import TO_CORNER_SQ, interpolate_brick
 from sdfkit.mesh.closest import Closest, none_within, search, try_facet
 from sdfkit.mesh.facet import facet_offset
 from sdfkit.mesh.tree import Tree, TreeData
@@ -24,11 +25,9 @@ from sdfkit.mesh.tree import Tree, TreeData
 wp.set_module_options(KERNEL_OPTIONS)
 
 _SPACINGS = (32, 16, 8, 4, 2)
-# A node is at most this far, squared and in spacings of its own level, from a corner of the cell around it. With
-# that corner's triangle it errs by about `_TO_CORNER_SQ * s**2 / (2 * distance)`, which is why packets nearer to the
-# surface than `_TO_CORNER_SQ * s**2` are searched: before any sweep, the error is half a voxel on every level.
-_TO_CORNER_SQ = 0.75
-# Four times further out, sweeps are worth their time only at a ridge: where the nodes lie more than `_RIDGE` voxels
+# With the triangle of its cell's nearest corner, a node errs by about `TO_CORNER_SQ * s**2 / (2 * distance)`.
+# So packets nearer than `TO_CORNER_SQ * s**2` are searched, which leaves the sweeps half a voxel on every level.
+# `_FAR` times further out, sweeps are worth their time only at a ridge: where the nodes lie more than `_RIDGE` voxels
 # higher than their cell's corners would put them above a plane. The medial axis is one, and can hide a triangle.
 _FAR = 4.0
 _RIDGE = 0.025
@@ -66,7 +65,7 @@ def _inherit(
             parent = coarser[node[0] >> 1, node[1] >> 1, node[2] >> 1]
             best = try_facet(tree, parent.facet[lane], packet, best)
             corners_sq += parent.distance_sq[lane] / float(LANES)
-    near = _TO_CORNER_SQ * spacing * spacing
+    near = TO_CORNER_SQ * spacing * spacing
     nodes_sq = wp.dot(best.distance_sq, Lanes(1.0 / float(LANES)))
     settled = nodes_sq > _FAR * _FAR * near * near and nodes_sq + near - corners_sq < 2.0 * _RIDGE * wp.sqrt(nodes_sq)
     if coarser.shape[0] == 0 or wp.min(best.distance_sq) < near * near:
@@ -130,48 +129,6 @@ def _sweep_levels(workers: Workers, tree: Tree, bricks: npt.NDArray[np.int64]) -
     return offsets
 
 
-@wp.func
-def _towards(lane: int, k: int, bit: int) -> float:
-    """From corner `k` of a cell of level 2 to the sample `lane` in it, along the axis of `bit`."""
-    return float((lane >> bit) & 1) + 0.5 - float(2 * ((k >> bit) & 1))
-
-
-@wp.func
-def _far_field_of_brick(offsets: wp.array3d[wp.vec4], first: wp.vec3i) -> Brick:
-    """Squared distances in the brick that starts at sample `first`.
-
-    With `o` a corner's offset and `e` the step from it to the sample, the trilinear mean of `o . (o + e)` is exact
-    wherever the squared distance is quadratic: near one face, edge or vertex. Across the medial axis it is not, and is
-    held between bounds: the nearest corner's closest point from above, and that less `_TO_CORNER_SQ` from below.
-    """
-    squares = Brick()
-    for index in range(BRICK * BRICK * BRICK // LANES):
-        x = index >> 4
-        y = (index >> 2) & 3
-        z = index & 3
-        mean = Lanes()
-        least = Lanes(1.0e30)
-        for k in range(8):
-            o = offsets[
-                (first[0] >> 1) + x + wp.static(k >> 2),
-                (first[1] >> 1) + y + wp.static((k >> 1) & 1),
-                (first[2] >> 1) + z + wp.static(k & 1),
-            ]
-            for lane in range(LANES):
-                ex = _towards(lane, k, 2)
-                ey = _towards(lane, k, 1)
-                ez = _towards(lane, k, 0)
-                weight = (1.0 - 0.5 * wp.abs(ex)) * (1.0 - 0.5 * wp.abs(ey)) * (1.0 - 0.5 * wp.abs(ez))
-                slope = o[0] * ex + o[1] * ey + o[2] * ez
-                mean[lane] = mean[lane] + weight * (o[3] + slope)
-                least[lane] = smaller(least[lane], o[3] + 2.0 * slope + (ex * ex + ey * ey + ez * ez))
-        for lane in range(LANES):
-            mean[lane] = smaller(larger(mean[lane], least[lane] - _TO_CORNER_SQ), least[lane])
-        for lane in range(LANES):
-            squares[(2 * x + (lane >> 2)) * BRICK + 2 * y + ((lane >> 1) & 1), 2 * z + (lane & 1)] = mean[lane]
-    return squares
-
-
 @wp.kernel
 def _fill_bricks(
     start: int,
@@ -183,7 +140,7 @@ def _fill_bricks(
     out: wp.array3d[float],
 ) -> None:
     first = unravel(start + wp.tid(), bricks) * BRICK
-    squares = _far_field_of_brick(offsets, first)
+    squares = interpolate_brick(offsets, first)
     middle_sq = offsets[(first[0] >> 1) + 2, (first[1] >> 1) + 2, (first[2] >> 1) + 2][3]
     if middle_sq < (width + _CLEAR) * (width + _CLEAR):
         band = band_of_brick(tree, first, width)
