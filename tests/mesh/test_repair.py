@@ -409,6 +409,26 @@ class TestSheets:
         mend(lathe(tray[:3]), SQUARE + 40, interior="solid").check(lathe(tray), sheets=1600)
 
 
+@pytest.mark.parametrize("count", [1500, 5000])
+def test_faces_that_name_random_vertices_give_a_warning(workers, count):
+    rng = np.random.default_rng(0)
+    faces = rng.integers(0, count // 3, (count, 3), np.int32)
+    assert "right vertices" in repair(workers, rng.uniform(0, 100, (count // 3, 3)), faces, "auto").warnings[-1]
+
+
+def test_a_crumpled_ball(workers):
+    """Its folds cross at every angle. Libigl's winding number of the input is the truth."""
+    rng = np.random.default_rng(0)
+    vertices, faces = indexed(ball(0, 40))
+    vertices += rng.normal(0, 3, vertices.shape)
+    result = Repaired(workers, np.eye(3), vertices[faces])
+    assert result.solid.sealed
+    points = rng.uniform(-45, 45, (3000, 3))
+    points = points[distances(points, vertices[faces]) > 0.1]
+    inside = np.abs(igl.winding_number(vertices, faces, points)) > 0.5
+    assert np.abs(igl.winding_number(*indexed(result.boundary), points) - inside).max() < 0.1
+
+
 def test_does_not_depend_on_the_threads():
     rng = np.random.default_rng(0)
     soup = np.concatenate([ball(0, 30, 4), reverse(ball(20, 25, 4))])

@@ -15,7 +15,10 @@ from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, upper_co
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-_SMOOTH = 0.2  # the cosine between two faces at a manifold vertex, above which they cannot cross
+_SMOOTH = 0.95  # the cosine between two faces at a manifold vertex, above which they are taken not to cross
+_PILOT = 128  # leaves that are searched first, to see what kind of mesh it is
+_CRUMPLED = 0.2  # if this share of them has contacts, faces cross at any angle, and none is taken on trust
+_SNARLED = 400  # contacts for each leaf: with so many, the pieces would outnumber the faces by thousands
 _GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
 _ROUNDING = 0.02  # of `touching`: about twenty steps of float32
 _APART, _CROSSING, _FLAT = 0, 1, 2
@@ -139,9 +142,9 @@ def _shared(a: _Label, b: _Label) -> int:
 
 
 @wp.func
-def _may_cross(tree: TreeData, labels: wp.array[_Label], i: int, j: int) -> int:
+def _may_cross(tree: TreeData, labels: wp.array[_Label], i: int, j: int, trusted: float) -> int:
     kinds = labels[i].kind + labels[j].kind
-    smooth = int(wp.dot(tree.facets[i].normal, tree.facets[j].normal) > _SMOOTH)
+    smooth = int(wp.dot(tree.facets[i].normal, tree.facets[j].normal) > trusted)
     return int(kinds != 2 * _SHEET) & (1 - (int(kinds == 2 * _PLAIN) & int(_shared(labels[i], labels[j]) > 0) & smooth))
 
 
@@ -177,6 +180,7 @@ def _search_leaves(
     labels: wp.array[_Label],
     leaves: wp.array[int],
     touching: float,
+    trusted: float,
     offsets: wp.array[int],
     counts_out: wp.array[int],
     contacts_out: wp.array[_Contact],
@@ -202,7 +206,7 @@ def _search_leaves(
             box = _grown(boxes[i].lower, boxes[i].upper, touching)
             if _overlap(box, node) != 0:
                 for j in range(wp.max(node.first, i + 1), node.first + node.count):
-                    if (_overlap(box, boxes[j]) & _may_cross(tree, labels, i, j)) != 0:
+                    if (_overlap(box, boxes[j]) & _may_cross(tree, labels, i, j, trusted)) != 0:
                         contact = _test(tree, labels, i, j, touching)
                         if contact.kind != _APART:
                             if offsets.shape[0] > 0:
@@ -211,31 +215,38 @@ def _search_leaves(
     counts_out[item] = count
 
 
-def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts:
-    """`tree` is over `closed.triangles`. `sheet` marks parts whose contacts with each other do not matter."""
+def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts | None:
+    """None if there are too many to handle. `tree` is over `closed.triangles`; `sheet` marks parts that cut nothing."""
     kinds = np.full(closed.part_count, _PLAIN, np.int32)
     kinds[closed.parts[closed.surface.edges.crowded // 3]] = _TANGLED
     kinds[sheet] = _SHEET
     rows = np.empty((len(closed.parts), 5), np.int32)
     rows[:, :3], rows[:, 3], rows[:, 4] = closed.faces, closed.parts, kinds.take(closed.parts)
     rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], _TANGLED)
-    labels = wp.array(
-        rows.take(tree.order, axis=0).view(cast(Any, _Label).numpy_dtype()).reshape(-1), _Label, device=workers.device
-    )
-
+    records = rows.take(tree.order, axis=0).view(cast(Any, _Label).numpy_dtype()).reshape(-1)
+    labels = wp.array(records, _Label, device=workers.device)
     boxes = workers.empty(len(rows), Node)
     workers.run(_bound, len(rows), tree.data.triangles, boxes, grain=8192)
 
-    def search(leaves: Ints, offsets: Ints, total: int) -> tuple[Ints, np.ndarray]:
-        counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(total, _Contact)
-        inputs = tree.data, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching
-        workers.run(_search_leaves, len(leaves), *inputs, workers.array(offsets, wp.int32), counts, contacts, grain=64)
+    def search(leaves: Ints, trusted: float, known: Ints | None = None) -> tuple[Ints, np.ndarray]:
+        """The number of contacts of each leaf; and if those numbers are `known`, the contacts."""
+        known = leaves[:0] if known is None else known
+        counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(int(known.sum()), _Contact)
+        inputs = tree.data, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching, trusted
+        offsets = workers.array(np.cumsum(known) - known, wp.int32)
+        workers.run(_search_leaves, len(leaves), *inputs, offsets, counts, contacts, grain=_PILOT)
         return counts.numpy().copy(), contacts.numpy().copy()
 
     leaves = np.flatnonzero((tree.runs.numpy()[:, 1] >= 0) & (tree.data.nodes.numpy()["count"] > 0))
-    counts, found = search(leaves, leaves[:0], 0)
+    pilot = search(leaves[:: -(-len(leaves) // _PILOT)], _SMOOTH)[0]
+    if np.median(pilot) > _SNARLED:
+        return None
+    trusted = 2.0 if (pilot > 0).mean() > _CRUMPLED else _SMOOTH
+    counts, found = search(leaves, trusted)
+    if counts.mean() > _SNARLED:
+        return None
     if counts.any():
-        found = search(leaves[counts > 0], (np.cumsum(counts) - counts)[counts > 0], int(counts.sum()))[1]
+        found = search(leaves[counts > 0], trusted, counts[counts > 0])[1]
     pairs = tree.order[np.stack([found["first"], found["second"]], axis=1)]
     segments = np.stack([found["tail"], found["head"]], axis=1).astype(np.float64).reshape(-1, 2, 3)
     return Contacts(pairs, found["kind"] == _FLAT, segments)

@@ -13,7 +13,8 @@ from sdfkit.mesh.tree import build_tree
 _WIDEST_CRACK = 1.0  # voxels: the field could show a wider gap, so it may be meant
 _EDGE_SHARE = 0.25  # a crack is narrower than this share of the edges along it; anything wider is a hole
 _SOUP_SHARE = 0.5  # of all sides are open in a soup: two in three if it is of quads
-_PURE_SOUP_SHARE = 0.9  # lone triangles are never meant, so their gaps may be wider than a voxel
+_PURE_SOUP_SHARE = 0.9  # lone triangles are seldom meant, so their cracks may be wider than a voxel...
+_PURE_SOUP_CRACK = 0.1  # ...up to this share of their edges
 # The copies of a vertex are within this many times the usual distance between a copy and its nearest twin.
 _SCATTER = 4.0
 _SAMPLES = 20_000  # vertices, which give that distance to a per cent
@@ -29,11 +30,11 @@ def jitter_of(workers: Workers, surface: Surface) -> float:
     vertices, first = np.unique(surface.tails[sides], return_index=True)
     points, patches = surface.points[vertices], surface.patches[sides[first] // 3]
     sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLES]
-    widest = 2.0 * _WIDEST_CRACK
-    if share > _PURE_SOUP_SHARE:
-        widest = max(widest, _EDGE_SHARE * float(np.median(surface.lengths(sides[first[sample]]))))
+    edge = float(np.median(surface.lengths(sides[first[sample]])))
+    widest = max(2.0 * _WIDEST_CRACK, _PURE_SOUP_CRACK * edge if share > _PURE_SOUP_SHARE else 0.0)
     tree = build_tree(workers, np.repeat(points.astype(np.float32)[:, None], 3, axis=1))
-    twins = nearest(workers, tree, points[sample], widest, patches[:, None], patches[sample, None])
+    reach = max(widest / _SCATTER, _WIDEST_CRACK)
+    twins = nearest(workers, tree, points[sample], reach, patches[:, None], patches[sample, None])
     usual = float(np.median(np.where(twins < 0, np.inf, norm(points[twins] - points[sample]))))
     return min(_SCATTER * usual, widest) if np.isfinite(usual) else 0.0
 

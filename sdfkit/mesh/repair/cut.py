@@ -20,6 +20,8 @@ from sdfkit.mesh.repair.arrays import (
 )
 
 _CROWD = 8  # segments in a piece, above which it is worth looking for a cut that halves them
+# Cutting stops at so many pieces, and so many more for each triangle: n faces that all cross would make n cubed.
+_MOST_PIECES, _MOST_FOR_EACH = 200_000, 30
 _BALANCED = 0.7  # such a cut leaves at most this share on either side
 
 
@@ -69,12 +71,14 @@ def cut(triangles: Floats, targets: Ints, segments: Floats, tolerance: float) ->
         lines = _Lines(lines.pieces[left] // 2, lines.tails[left], lines.heads[left])
 
     done = []
+    room = _MOST_PIECES + _MOST_FOR_EACH * len(triangles)
     while True:
         busy = np.bincount(lines.pieces, minlength=len(sources)) > 0
         sizes = np.bincount(owners, minlength=len(sources))
-        busy &= sizes > 2
+        busy &= (sizes > 2) & (room > len(sources))
         finished = ~busy & (sizes > 2)
         done.append((sources[finished], sizes[finished], corners[finished[owners]]))
+        room -= int(finished.sum())
         if not busy.any():
             break
         number, live = np.cumsum(busy) - 1, busy[lines.pieces]

@@ -15,6 +15,10 @@ class Findings:
         if int(count):
             self._counts[kind, action] = self._counts.get((kind, action), 0) + int(count)
 
+    def copy(self) -> "Findings":
+        """For an attempt that may be given up."""
+        return Findings(list(self.warnings), dict(self._counts))
+
     @property
     def defects(self) -> list[Defect]:
         return [Defect(kind, count, action) for (kind, action), count in self._counts.items()]

@@ -4,7 +4,7 @@ import numpy as np
 import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, centroids, dot, norm, sum_by
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, centroids, components, dot, norm, sum_by
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import Closed
 from sdfkit.mesh.repair.nearest import nearest
@@ -12,6 +12,7 @@ from sdfkit.mesh.repair.union import BURIED, KEPT, LOOSE, TURNED, Union
 from sdfkit.mesh.tree import Tree, build_tree
 
 _LEAK = 2e-3  # a boundary is sealed if its gaps could change the volume by less than this share
+_DOUBTFUL_LEAK = 2e-2  # rounding does not explain gaps of this share
 _LARGE_HOLE = 0.02  # of the whole surface: so much of it is then a guess...
 _VISIBLE_HOLE = 16.0  # ...if it is also more than these square voxels
 _STRAY = 1.0  # voxels: a sheet that is nowhere further from the solid is a flake of its surface
@@ -46,6 +47,10 @@ def boundary_of(
     leak = max(
         np.abs(offsets.T @ vectors - volume * np.eye(3)).max(), norm(vectors.sum(axis=0)) * np.abs(offsets).max() / 3.0
     )
+    if leak > _DOUBTFUL_LEAK * volume and leak > closed.surface.touching * closed.areas.sum():
+        findings.warnings.append(
+            "the faces cross or graze each other so often that some buried ones may remain; look at a slice"
+        )
     return build_tree(workers, triangles), bool(leak < _LEAK * volume)
 
 
@@ -80,7 +85,11 @@ def sheets_of(
     points = np.concatenate([triangles, centroids(triangles)[:, None]], axis=1).reshape(-1, 3)
     far = nearest(workers, boundary, points, _STRAY + jitter).reshape(-1, 4).min(axis=1) < 0
     wide = ~_slivers(triangles, closed.surface.touching)
-    kept = far | (wide & (sum_by(closed.parts[sources], far) > 0)[closed.parts[sources]])
+    corners = closed.faces[sources]
+    flakes = components(len(closed.surface.points), corners[:, :2].reshape(-1), corners[:, 1:].reshape(-1))[
+        corners[:, 0]
+    ]
+    kept = far | (wide & (sum_by(flakes, far) > 0)[flakes])
     strays = np.unique(sources[wide & ~kept])
     findings.note("stray faces on the surface", len(strays), "dropped")
     return build_tree(workers, triangles[kept]) if kept.any() else None

@@ -23,6 +23,8 @@ from sdfkit.mesh.repair.union import unite
 from sdfkit.mesh.repair.weld import tidy, weld
 from sdfkit.mesh.tree import Tree, build_tree
 
+_SAMPLES = 256  # faces, to judge their size by
+_LARGE_FACE, _MOST_AREA = 1e-2, 300.0  # in squares of the grid's side: no model has so much area in such faces
 _WELDED = 0.9  # a weld that leaves less than this share of a soup's faces has joined more than twins...
 _DEBRIS = 1e-3  # ...and has failed if more than this share of the area then comes loose as sheets
 
@@ -43,47 +45,73 @@ def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArr
     """`vertices` (n, 3) are in voxels from the grid's origin; `interior` is "auto", "solid" or "shell"."""
     findings = Findings()
     surface = weld(vertices, faces, findings)
-    if interior == "shell":
-        return _all_sheets(workers, surface, findings)
-
-    jitter = jitter_of(workers, surface)
-    mended = mend_cracks(workers, surface, jitter, findings)
-    solid = _solid_of(workers, mended, interior, jitter, findings)
-    if jitter and len(mended.faces) < _WELDED * len(surface.faces) and not _is_whole(solid, mended):
-        if rebuilt := rebuild(workers, surface, findings := Findings()):
-            return Solid(rebuilt[0], rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
-        solid.warnings.append(
-            "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
-            "export the mesh with shared vertices or more digits"
-        )
+    solid = None if interior == "shell" else _find_solid(workers, surface, interior, findings)
+    if solid is None:
+        # Nothing was mended: cracks and windings mean nothing to a shell.
+        sheets = build_tree(workers, tidy(surface, findings, keep_walls=False).triangles.astype(np.float32))
+        return Solid(None, None, sheets, False, findings.defects, findings.warnings)
     return solid
 
 
-def _solid_of(workers: Workers, surface: Surface, interior: str, jitter: float, findings: Findings) -> Solid:
-    """Close each part, decide what it is, and keep the surface of their union."""
+def _find_solid(workers: Workers, surface: Surface, interior: str, findings: Findings) -> Solid | None:
+    """Mend the cracks; or, if the triangles lie too far apart for that, build the surface anew."""
+    if _is_noise(surface):
+        findings.warnings.append(
+            "the faces are large and run through each other at random, so no solid was looked for; "
+            "check that they name the right vertices"
+        )
+        return None
+    jitter = jitter_of(workers, surface)
+    mended = mend_cracks(workers, surface, jitter, mending := findings.copy())
+    solid = _enclose(workers, mended, interior, jitter, mending)
+    if not jitter or len(mended.faces) >= _WELDED * len(surface.faces) or _is_whole(solid, mended):
+        return solid
+    if rebuilt := rebuild(workers, surface, findings):
+        return Solid(rebuilt[0], rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
+    (findings if solid is None else solid).warnings.append(
+        "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
+        "export the mesh with shared vertices or more digits"
+    )
+    return solid
+
+
+def _enclose(workers: Workers, surface: Surface, interior: str, jitter: float, findings: Findings) -> Solid | None:
+    """Close each part, decide what it is, and keep the surface of their union. None if there are only sheets."""
     surface, turned = orient(surface, findings)
     closed = close_holes(workers, surface, find_parts(surface, findings))
     sheet = find_sheets(closed, interior)
     if sheet.all():
-        return _all_sheets(workers, surface, findings)
+        return None
 
     tree = build_tree(workers, closed.triangles)
     prober = Prober(workers, closed, tree)
     roles = assign_roles(closed, prober, sheet, turned, findings)
-    union = unite(closed, prober, roles, find_contacts(workers, closed, tree, roles == SHEET))
+    contacts = find_contacts(workers, closed, tree, roles == SHEET)
+    if contacts is None:
+        findings.warnings.append(
+            "the faces cross each other too often for the buried ones to be removed, so distances inside are too "
+            "small; check that the faces name the right vertices"
+        )
+        return Solid(tree, tree, None, False, findings.defects, findings.warnings)
+
+    union = unite(closed, prober, roles, contacts)
     boundary, sealed = boundary_of(workers, closed, union, tree, findings)
     if boundary is None:
-        return _all_sheets(workers, surface, findings)
+        return None
     sheets = sheets_of(workers, closed, union, boundary, jitter, findings)
     # The boundary votes too: between touching parts, rounding leaves films of no solid that a sample could fall into.
     return Solid(boundary, boundary, sheets, sealed, findings.defects, findings.warnings)
 
 
-def _is_whole(solid: Solid, surface: Surface) -> bool:
+def _is_noise(surface: Surface) -> bool:
+    """Every later step would take quadratic time over such faces, to no purpose."""
+    sample = surface.points[surface.faces[:: -(-len(surface.faces) // _SAMPLES)]]
+    typical = np.median(norm(area_vectors(sample))) / surface.points.max() ** 2
+    return bool(typical > _LARGE_FACE and typical * len(surface.faces) > _MOST_AREA)
+
+
+def _is_whole(solid: Solid | None, surface: Surface) -> bool:
+    if solid is None or not solid.sealed:
+        return False
     loose = 0.0 if solid.sheets is None else norm(area_vectors(solid.sheets.data.triangles.numpy())).sum()
-    return solid.sealed and bool(loose < _DEBRIS * surface.areas.sum())
-
-
-def _all_sheets(workers: Workers, surface: Surface, findings: Findings) -> Solid:
-    tree = build_tree(workers, tidy(surface, findings, keep_walls=False).triangles.astype(np.float32))
-    return Solid(None, None, tree, False, findings.defects, findings.warnings)
+    return bool(loose < _DEBRIS * surface.areas.sum())
