@@ -235,9 +235,7 @@ def test_real_meshes(bake_quietly, name):
     field = bake_quietly(mesh, resolution=96)
     assert largest_step(field) <= 1.5
     assert (field.report.interior == "shell") == (name == "terrain.obj")
-    # No triangle is left far outside the solid, unless a warning says that something was too thin.
-    outside = field.distance(mesh.triangles_center).max() / field.voxel_size
-    assert outside < 1.5 or any("thin" in warning for warning in field.report.warnings)
+    assert field.distance(mesh.triangles_center).max() < field.voxel_size  # no part has vanished
 
 
 @needs_shared

@@ -201,6 +201,11 @@ class TestRepeats:
         corners = lathe([(20, 0), (30, 0), (30, 10), (20, 10), (20, 0)]).reshape(-1, 6, 3)[:, [0, 1, 2, 5]]
         mend(quads(corners), quads(corners[:, ::-1])).check(quads(corners))
 
+    def test_a_stray_face_on_a_double_sided_skin(self, mend):
+        sphere = ball(0, 30)
+        flap = sphere[:1] + np.array([[0], [0], [0.1]])
+        mend(sphere, reverse(sphere), flap).check(sphere)
+
     def test_a_double_sided_hollow(self, mend):
         hollow = np.concatenate([CUBE, reverse(box(10, 30))])
         mend(hollow, reverse(hollow)).check(hollow)
@@ -299,6 +304,11 @@ class TestUnions:
     def test_two_parts(self, mend, other):
         assert not mend(CUBE, other).check(exact_union(CUBE, other)).warnings
 
+    def test_parts_that_cross_along_edges_of_different_lengths(self, mend):
+        """Every pair of triangles that meets there also shares a vertex."""
+        boxes = box((15, 0, 30), (45, 30, 60), 1), box((30, 15, 15), (60, 30, 45), 1), box((0, 30, 0), (30, 45, 15))
+        mend(*boxes).check(exact_union(*boxes))
+
     def test_a_block_of_cubes(self, mend):
         corners = 10.0 * np.array(list(itertools.product(range(4), repeat=3)))
         mend(*(box(each, each + 10) for each in corners)).check(CUBE)
@@ -383,6 +393,25 @@ class TestSheets:
         strip = grid(np.stack([radii * np.cos(angles), radii * np.sin(angles), widths * np.sin(angles / 2)], axis=2))
         assert area(mend(strip).sheets) == pytest.approx(area(strip), rel=1e-4)
 
+    @pytest.mark.parametrize("scale", [0.9, 1.15])
+    def test_panels_that_enclose_a_room_together(self, mend, scale):
+        """They stop short of each other, or overshoot."""
+        normals = trimesh.triangles.normals(CUBE)[0][:, None]
+        panels = 20 + (CUBE - 20) * np.where(normals == 0, scale, 1)
+        result = mend(panels)
+        points = np.random.default_rng(0).uniform(-5, 45, (3000, 3))
+        points = points[distances(points, panels) > 1]
+        given, found = (np.abs(igl.winding_number(*indexed(each), points)) for each in (panels, result.boundary))
+        clear = np.abs(given - 0.5) > 0.2
+        assert np.abs(found - (given > 0.5))[clear].max() < 0.01
+        assert distances(panels.mean(axis=1), result.boundary).max() < 0.6
+        assert "rebuilt" in result.warnings[0]
+
+    def test_a_stack_of_sheets(self, mend):
+        result = mend(*(SQUARE + np.array([0, 0, z]) for z in (0, 3, 6, 9)))
+        assert result.boundary is None
+        assert area(result.sheets) == pytest.approx(4 * 1600)
+
     def test_beside_and_through_a_solid(self, mend):
         mend(CUBE, SQUARE + np.array([20, 0, 10]), SQUARE - 10).check(CUBE, sheets=800 + 1600)
 
@@ -409,11 +438,11 @@ class TestSheets:
         mend(lathe(tray[:3]), SQUARE + 40, interior="solid").check(lathe(tray), sheets=1600)
 
 
-@pytest.mark.parametrize("count", [1500, 5000])
-def test_faces_that_name_random_vertices_give_a_warning(workers, count):
+def test_faces_that_name_the_wrong_vertices_give_a_warning(workers):
     rng = np.random.default_rng(0)
-    faces = rng.integers(0, count // 3, (count, 3), np.int32)
-    assert "right vertices" in repair(workers, rng.uniform(0, 100, (count // 3, 3)), faces, "auto").warnings[-1]
+    vertices, faces = indexed(ball(50, 40, 4))
+    for wrong in (rng.integers(0, len(vertices), faces.shape), rng.permutation(len(vertices))[faces[:2000]]):
+        assert "right vertices" in repair(workers, vertices, wrong.astype(np.int32), "auto").warnings[-1]
 
 
 def test_a_crumpled_ball(workers):

@@ -21,6 +21,7 @@ _CRUMPLED = 0.2  # if this share of them has contacts, faces cross at any angle,
 _SNARLED = 400  # contacts for each leaf: with so many, the pieces would outnumber the faces by thousands
 _GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
 _ROUNDING = 0.02  # of `touching`: about twenty steps of float32
+_POINT = 8.0  # times `touching`: a shorter contact at a shared vertex is only that vertex
 _APART, _CROSSING, _FLAT = 0, 1, 2
 _PLAIN, _TANGLED, _SHEET = 0, 1, 2  # what a triangle is part of: a manifold, anything else that is closed, a sheet
 
@@ -89,7 +90,7 @@ def _meet(tree: TreeData, first: int, second: int, touching: float, margin: floa
         snapped[k] = wp.where(wp.abs(heights[k]) > touching, heights[k], 0.0)
     # If one corner alone dips into the plane's thickness, the contact is its waterline.
     dips = wp.min(snapped) * wp.max(snapped) == 0.0 and wp.max(wp.abs(snapped)) < wp.abs(wp.dot(snapped, wp.vec3(1.0)))
-    if dips and margin > 0.0:
+    if dips and margin >= touching:
         snapped = heights - wp.vec3(touching * wp.sign(wp.min(snapped)))
     heights = snapped
     tail = wp.vec3()
@@ -154,15 +155,14 @@ def _test(tree: TreeData, labels: wp.array[_Label], i: int, j: int, touching: fl
     wider = wp.where(
         tree.facets[i].left[1] * tree.facets[i].left[2] >= tree.facets[j].left[1] * tree.facets[j].left[2], i, j
     )
-    # Neighbours always touch, and so do the faces on both sides of a sliver: only what lies inside one counts.
+    # Faces that share an edge touch along it, so only what lies inside one counts. Those that share a vertex may
+    # also touch along an edge, at a T-junction. The faces on both sides of a sliver come close, but do not touch.
     shared = _shared(labels[i], labels[j])
     one_skin = labels[i].part == labels[j].part and labels[i].kind + labels[j].kind == 2 * _PLAIN
-    margin = touching * wp.where(shared > 0, -1.0, wp.where(one_skin, _ROUNDING, 1.0))
-    contact = _Contact()
-    for turn in range(wp.where(shared == 1, 2, 1)):
-        if contact.kind == _APART:
-            first = wp.where(turn == 0, wider, i + j - wider)
-            contact = _meet(tree, first, i + j - first, touching, margin)
+    margin = wp.where(shared > 1, -1.0, wp.where(one_skin, _ROUNDING, wp.where(shared == 1, 0.5, 1.0)))
+    contact = _meet(tree, wider, i + j - wider, touching, margin * touching)
+    if shared == 1 and contact.kind == _CROSSING and wp.length(contact.head - contact.tail) < _POINT * touching:
+        contact.kind = _APART
     return contact
 
 

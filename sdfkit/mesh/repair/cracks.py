@@ -39,6 +39,12 @@ def jitter_of(workers: Workers, surface: Surface) -> float:
     return min(_SCATTER * usual, widest) if np.isfinite(usual) else 0.0
 
 
+def is_scattered(surface: Surface, jitter: float) -> bool:
+    """Whether the jitter is so large beside the shorter edges that a weld may join the wrong vertices."""
+    sides = surface.edges.open[:: len(surface.edges.open) // _SAMPLES + 1]
+    return jitter > 0 and bool(jitter > _EDGE_SHARE * np.quantile(surface.lengths(sides), 0.25))
+
+
 def mend_cracks(workers: Workers, surface: Surface, jitter: float, findings: Findings) -> Surface:
     if len(surface.edges.open):
         surface = _join_vertices(workers, surface, jitter, findings)

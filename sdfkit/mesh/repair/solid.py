@@ -9,7 +9,7 @@ from sdfkit.compute.workers import Workers
 from sdfkit.mesh.defect import Defect
 from sdfkit.mesh.repair.arrays import area_vectors, norm
 from sdfkit.mesh.repair.contacts import find_contacts
-from sdfkit.mesh.repair.cracks import jitter_of, mend_cracks
+from sdfkit.mesh.repair.cracks import is_scattered, jitter_of, mend_cracks
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import close_holes
 from sdfkit.mesh.repair.orient import orient
@@ -17,7 +17,7 @@ from sdfkit.mesh.repair.outcome import boundary_of, sheets_of
 from sdfkit.mesh.repair.parts import find_parts
 from sdfkit.mesh.repair.roles import SHEET, assign_roles, find_sheets
 from sdfkit.mesh.repair.sides import Prober
-from sdfkit.mesh.repair.soup import rebuild
+from sdfkit.mesh.repair.soup import encloses, rebuild
 from sdfkit.mesh.repair.surface import Surface
 from sdfkit.mesh.repair.union import unite
 from sdfkit.mesh.repair.weld import tidy, weld
@@ -25,8 +25,8 @@ from sdfkit.mesh.tree import Tree, build_tree
 
 _SAMPLES = 256  # faces, to judge their size by
 _LARGE_FACE, _MOST_AREA = 1e-2, 300.0  # in squares of the grid's side: no model has so much area in such faces
-_WELDED = 0.9  # a weld that leaves less than this share of a soup's faces has joined more than twins...
-_DEBRIS = 1e-3  # ...and has failed if more than this share of the area then comes loose as sheets
+_DEBRIS = 1e-3  # the weld of a scattered soup has failed if this share of the area comes loose as sheets
+_PANELS = 0.5  # with this share in sheets, it is worth asking whether they enclose something together
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArr
 
 
 def _find_solid(workers: Workers, surface: Surface, interior: str, findings: Findings) -> Solid | None:
-    """Mend the cracks; or, if the triangles lie too far apart for that, build the surface anew."""
+    """Mend the cracks; or, if the pieces lie too far apart for that, build the surface anew."""
     if _is_noise(surface):
         findings.warnings.append(
             "the faces are large and run through each other at random, so no solid was looked for; "
@@ -64,14 +64,16 @@ def _find_solid(workers: Workers, surface: Surface, interior: str, findings: Fin
     jitter = jitter_of(workers, surface)
     mended = mend_cracks(workers, surface, jitter, mending := findings.copy())
     solid = _enclose(workers, mended, interior, jitter, mending)
-    if not jitter or len(mended.faces) >= _WELDED * len(surface.faces) or _is_whole(solid, mended):
-        return solid
-    if rebuilt := rebuild(workers, surface, findings):
+    loose = _loose_share(solid, mended)
+    scattered = is_scattered(surface, jitter) and (solid is None or not solid.sealed or loose > _DEBRIS)
+    panelled = not scattered and loose > _PANELS and mended.patches.any() and encloses(workers, mended)
+    if (scattered or panelled) and (rebuilt := rebuild(workers, surface if scattered else mended, findings)):
         return Solid(rebuilt[0], rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
-    (findings if solid is None else solid).warnings.append(
-        "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
-        "export the mesh with shared vertices or more digits"
-    )
+    if scattered:
+        (findings if solid is None else solid).warnings.append(
+            "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
+            "export the mesh with shared vertices or more digits"
+        )
     return solid
 
 
@@ -110,8 +112,8 @@ def _is_noise(surface: Surface) -> bool:
     return bool(typical > _LARGE_FACE and typical * len(surface.faces) > _MOST_AREA)
 
 
-def _is_whole(solid: Solid | None, surface: Surface) -> bool:
-    if solid is None or not solid.sealed:
-        return False
-    loose = 0.0 if solid.sheets is None else norm(area_vectors(solid.sheets.data.triangles.numpy())).sum()
-    return bool(loose < _DEBRIS * surface.areas.sum())
+def _loose_share(solid: Solid | None, surface: Surface) -> float:
+    """Of the area, in sheets."""
+    if solid is None or solid.sheets is None:
+        return float(solid is None)
+    return float(norm(area_vectors(solid.sheets.data.triangles.numpy())).sum() / surface.areas.sum())

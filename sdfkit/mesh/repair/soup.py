@@ -1,6 +1,6 @@
-"""The last resort, for triangles shaken so far apart that no weld finds their neighbours.
+"""The last resort, for triangles shaken so far apart that no weld finds their neighbours, or panels that do not meet.
 
-Their errors cancel in the winding number, so the surface is built anew where that crosses a half.
+Their faults cancel in the winding number, so the surface is built anew where that crosses a half.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ from sdfkit.mesh.tree import Tree, build_tree
 from sdfkit.mesh.winding import build_winding, winding_numbers
 
 _REACH = 1.5  # in voxels, or in a face's own size: from there, its neighbours outweigh it
+_PROBES, _BESIDE = 256, 0.1  # points that stand for a surface, and how many voxels off it they lie
 _SLOPE = 0.1  # the winding number must change by this much across a face to tell which way it should face
 _ROUNDS = 4  # of turning faces; each sharpens the winding number for the next
 _MIXED = 0.12  # the share of faces that may seem reversed through noise alone, above which turning begins...
@@ -24,6 +25,16 @@ _ENCLOSING = 0.25  # the share of the area that must have such a number behind i
 _SPECK = 8.0  # cubic voxels: a smaller piece of the new surface is noise
 _FAITHFUL = 0.9  # the share of the new surface that must lie along the triangles
 _STRAY = 2.0  # voxels: a triangle that is further than this outside the new surface is kept as a sheet
+
+
+def encloses(workers: Workers, surface: Surface) -> bool:
+    """Whether most of the surface has the inside of something on one side, and nothing on the other."""
+    running = np.cumsum(surface.areas)
+    sample = np.searchsorted(running, running[-1] * (np.arange(_PROBES) + 0.5) / _PROBES)
+    winding = build_winding(workers, build_tree(workers, surface.triangles.astype(np.float32)))
+    middles, step = centroids(surface.triangles[sample]), _BESIDE * unit(surface.area_vectors[sample])
+    front, back = (np.abs(winding_numbers(workers, winding, middles + side * step)) for side in (1, -1))
+    return bool(((np.maximum(front, back) > _ENCLOSED) & (np.minimum(front, back) < 0.5)).mean() > 0.5)
 
 
 def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tree, Tree | None] | None:
@@ -41,7 +52,8 @@ def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tre
             break
         triangles[against] = triangles[against, ::-1]
         tree = build_tree(workers, triangles.astype(np.float32))
-    behind = np.maximum(np.abs(front), np.abs(back))
+    step = _REACH * unit(step)  # a large face's own size may reach right through the solid
+    behind = np.maximum(*(np.abs(winding_numbers(workers, winding, middles + side * step)) for side in (1, -1)))
     if areas[behind > _ENCLOSED].sum() <= _ENCLOSING * areas.sum():
         return None
 
@@ -59,12 +71,13 @@ def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tre
     if (nearest(workers, tree, centroids(kept), _STRAY) >= 0).sum() <= _FAITHFUL * len(kept):
         return None
     boundary = build_tree(workers, kept.astype(np.float32))
-    far = np.flatnonzero(nearest(workers, boundary, middles, _STRAY) < 0)
-    outside = far[winding_numbers(workers, build_winding(workers, boundary), middles[far]) < 0.5]
+    points = np.concatenate([triangles, middles[:, None]], axis=1).reshape(-1, 3)
+    far = np.flatnonzero(nearest(workers, boundary, points, _STRAY) < 0)
+    outside = np.unique(far[winding_numbers(workers, build_winding(workers, boundary), points[far]) < 0.5] // 4)
 
     findings.note("loose triangles", len(triangles), "replaced by the surface that they enclose")
     findings.warnings.append(
         "the triangles lie too far apart to be welded, so the surface was rebuilt from them and is only good to "
-        "about a voxel; export the mesh with shared vertices or more digits"
+        "about a voxel; export it with shared vertices, or use interior 'shell' if they are separate sheets"
     )
     return boundary, build_tree(workers, triangles[outside].astype(np.float32)) if len(outside) else None

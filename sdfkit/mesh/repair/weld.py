@@ -105,5 +105,7 @@ def _needless(surface: Surface, originals: Ints, spare: Flags, keep_walls: bool)
     )
     total, copies, others = np.bincount(edge), sum_by(edge, spare[face]), sum_by(edge, ~mine)
     gain = ((total - copies) % 2 - total % 2) * (others > 0)
-    wall = sum_by(pieces[on_edge[: len(total)]], gain, len(originals)) > 0
+    # A wall's rim grows with the root of its size. A few stray faces on a wholly repeated skin do not make it one.
+    sizes = sum_by(pieces[originals], ~spare, len(originals))
+    wall = sum_by(pieces[on_edge[: len(total)]], gain, len(originals)) > np.sqrt(sizes)
     return spare & ~wall[pieces[originals]]
