@@ -309,6 +309,15 @@ class TestUnions:
         boxes = box((15, 0, 30), (45, 30, 60), 1), box((30, 15, 15), (60, 30, 45), 1), box((0, 30, 0), (30, 45, 15))
         mend(*boxes).check(exact_union(*boxes))
 
+    def test_jitter_leaves_no_film_between_touching_parts(self, mend):
+        parts = np.concatenate([CUBE, box((40, 10, 10), (60, 30, 30), 1)])
+        soup = parts + np.random.default_rng(0).uniform(-0.02, 0.02, parts.shape)
+        mend(soup).check(exact_union(CUBE, parts[12:]), within=0.15, rel=5e-3)
+
+    def test_a_reversed_face_between_non_manifold_edges(self, mend):
+        other = box((40, 0, 0), (80, 40, 40), 0)
+        mend(reverse(without(CUBE, 0, 40)), CUBE[(CUBE[:, :, 0] == 40).all(axis=1)], other).check(box(0, (80, 40, 40)))
+
     def test_a_block_of_cubes(self, mend):
         corners = 10.0 * np.array(list(itertools.product(range(4), repeat=3)))
         mend(*(box(each, each + 10) for each in corners)).check(CUBE)

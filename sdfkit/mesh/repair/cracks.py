@@ -1,5 +1,7 @@
 """Mend cracks: join open vertices that nearly coincide, and split open edges at the vertices that lie along them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sdfkit.compute.workers import Workers
@@ -17,6 +19,7 @@ _PURE_SOUP_SHARE = 0.9  # lone triangles are seldom meant, so their cracks may b
 _PURE_SOUP_CRACK = 0.1  # ...up to this share of their edges
 # The copies of a vertex are within this many times the usual distance between a copy and its nearest twin.
 _SCATTER = 4.0
+_SLIGHT_JITTER = 0.2  # voxels: the gaps that less than this opens between touching parts count as closed
 _SAMPLES = 20_000  # vertices, which give that distance to a per cent
 _ROUNDS = 12  # each at least halves the copies of a vertex
 
@@ -46,11 +49,12 @@ def is_scattered(surface: Surface, jitter: float) -> bool:
 
 
 def mend_cracks(workers: Workers, surface: Surface, jitter: float, findings: Findings) -> Surface:
+    slight = 0 < jitter < _SLIGHT_JITTER and not is_scattered(surface, jitter)
     if len(surface.edges.open):
         surface = _join_vertices(workers, surface, jitter, findings)
     if len(surface.edges.open) and surface.patches.any():
         surface = _split_edges(workers, surface, findings)
-    return surface
+    return replace(surface, slack=jitter) if slight else surface
 
 
 def _join_vertices(workers: Workers, surface: Surface, jitter: float, findings: Findings) -> Surface:

@@ -1,5 +1,7 @@
 """Wind neighbouring faces the same way."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, group, least_of_each, sum_by
@@ -20,7 +22,7 @@ def orient(surface: Surface, findings: Findings) -> tuple[Surface, Flags]:
     turned ^= (sum_by(skins, np.where(turned, areas, -areas)) > 0)[skins]
     turned = turned[patches]
     findings.note("reversed faces", turned.sum(), "turned")
-    return Surface(surface.points, np.where(turned[:, None], surface.faces[:, ::-1], surface.faces)), turned
+    return replace(surface, faces=np.where(turned[:, None], surface.faces[:, ::-1], surface.faces)), turned
 
 
 def _agree(areas: Floats, first: Ints, second: Ints, votes: Floats) -> tuple[Flags, Ints]:

@@ -8,7 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, components, norm, sort_with_order
+from sdfkit.mesh.repair.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    area_vectors,
+    components,
+    norm,
+    sort_with_order,
+)
 
 # Surfaces touch when they are nearer than this share of the grid: above the rounding of a file that has six digits...
 _TOUCHING_SHARE = 6e-5
@@ -29,6 +37,7 @@ class Edges:
 class Surface:
     points: Floats  # (n, 3), in voxels
     faces: Ints  # (m, 3)
+    slack: float = 0.0  # how far apart welding may have left faces that should coincide
 
     @cached_property
     def tails(self) -> Ints:
@@ -84,7 +93,7 @@ class Surface:
     @cached_property
     def touching(self) -> float:
         """The distance within which two surfaces count as one."""
-        return min(_TOUCHING_SHARE * float(self.points.max()), _TOUCHING_VOXELS)
+        return max(min(_TOUCHING_SHARE * float(self.points.max()), _TOUCHING_VOXELS), self.slack)
 
     def lengths(self, sides: Ints) -> Floats:
         return norm(self.points[self.heads[sides]] - self.points[self.tails[sides]])
