@@ -14,7 +14,8 @@ from sdfkit.mesh.repair.surface import Surface
 from sdfkit.mesh.tree import Tree, build_tree
 from sdfkit.mesh.winding import build_winding, winding_numbers
 
-_REACH = 1.5  # in voxels, or in a face's own size: from there, its neighbours outweigh it
+_MOST_CELLS = 150_000  # on the new surface, or one for each face: beyond that, a cell is larger than a voxel
+_REACH = 1.5  # in cells, or in a face's own size: from there, its neighbours outweigh it
 _PROBES, _BESIDE = 256, 0.1  # points that stand for a surface, and how many voxels off it they lie
 _SLOPE = 0.1  # the winding number must change by this much across a face to tell which way it should face
 _ROUNDS = 4  # of turning faces; each sharpens the winding number for the next
@@ -22,9 +23,9 @@ _MIXED = 0.12  # the share of faces that may seem reversed through noise alone, 
 _SETTLED = 0.01  # ...and that at which it ends
 _ENCLOSED = 0.75  # beside a lone sheet, the winding number is no more than a half
 _ENCLOSING = 0.25  # the share of the area that must have such a number behind it
-_SPECK = 8.0  # cubic voxels: a smaller piece of the new surface is noise
+_SPECK = 8.0  # cubic cells: a smaller piece of the new surface is noise
 _FAITHFUL = 0.9  # the share of the new surface that must lie along the triangles
-_STRAY = 2.0  # voxels: a triangle that is further than this outside the new surface is kept as a sheet
+_STRAY = 2.0  # cells: a triangle that is further than this outside the new surface is kept as a sheet
 
 
 def encloses(workers: Workers, surface: Surface) -> bool:
@@ -38,7 +39,21 @@ def encloses(workers: Workers, surface: Surface) -> bool:
 
 
 def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tree, Tree | None] | None:
-    """The boundary of the solid and the sheets outside it; or None, if the soup encloses nothing clearly."""
+    """The boundary of the solid and the sheets outside it; or None, if the surface encloses nothing clearly."""
+    cell = max(1.0, float(np.sqrt(surface.areas.sum() / max(_MOST_CELLS, len(surface.faces)))))
+    rebuilt = _rebuild_in_cells(workers, Surface(surface.points / cell, surface.faces))
+    if rebuilt is None:
+        return None
+    findings.note("loose triangles", len(surface.faces), "replaced by the surface that they enclose")
+    findings.warnings.append(
+        "the triangles lie too far apart to be welded, so the surface was rebuilt from them and is only good to about "
+        f"{cell:.0f} voxel(s); export it with shared vertices, or use interior 'shell' if they are separate sheets"
+    )
+    boundary, sheets = ((cell * each).astype(np.float32) for each in rebuilt)
+    return build_tree(workers, boundary), build_tree(workers, sheets) if len(sheets) else None
+
+
+def _rebuild_in_cells(workers: Workers, surface: Surface) -> tuple[Floats, Floats] | None:
     tree = build_tree(workers, surface.triangles.astype(np.float32))
     triangles = surface.triangles[tree.order]  # neighbours in turn, so that they share their packets
     middles, areas = centroids(triangles), surface.areas[tree.order]
@@ -75,9 +90,4 @@ def rebuild(workers: Workers, surface: Surface, findings: Findings) -> tuple[Tre
     far = np.flatnonzero(nearest(workers, boundary, points, _STRAY) < 0)
     outside = np.unique(far[winding_numbers(workers, build_winding(workers, boundary), points[far]) < 0.5] // 4)
 
-    findings.note("loose triangles", len(triangles), "replaced by the surface that they enclose")
-    findings.warnings.append(
-        "the triangles lie too far apart to be welded, so the surface was rebuilt from them and is only good to "
-        "about a voxel; export it with shared vertices, or use interior 'shell' if they are separate sheets"
-    )
-    return boundary, build_tree(workers, triangles[outside].astype(np.float32)) if len(outside) else None
+    return kept, triangles[outside]
