@@ -66,19 +66,19 @@ def run_pass(
         if body.sheets is not None:
             error = max(error, shell_error(workers, body, points) * plan.voxel_size)
     if len(surface) == 0:
-        surface = next(tree for tree in (body.boundary, body.sheets) if tree).data.triangles.numpy()
+        surface = next(tree for tree in (solid.boundary, solid.sheets) if tree).data.triangles.numpy()
     return Pass(plan, solid, body, samples, surface, doubtful, patched, error)
 
 
 def _find_body(workers: Workers, solid: Solid, plan: Plan, options: Options) -> tuple[Body, float, float]:
     """The body, the share of split votes, and the square voxels of closure that they called for."""
     body = Body(solid.boundary, None, solid.sheets, plan.thickness / 2)
-    if solid.boundary is None or solid.voters is None:
+    if solid.boundary is None:
         return body, 0.0, 0.0
-    votes = vote(workers, solid.voters, extended_shape(plan.shape) if plan.sparse else plan.shape)
+    votes = vote(workers, solid.boundary, extended_shape(plan.shape) if plan.sparse else plan.shape)
     body = replace(body, signs=votes.signs)
     patched = 0.0
-    if votes.doubtful or solid.voters is not solid.boundary:
+    if votes.doubtful:
         closures = find_closures(workers, solid.boundary, votes.signs, plan.shape)
         body, patched = replace(body, boundary=_joined(workers, body.boundary, closures)), len(closures) / 2
     if options.thickness is not None:

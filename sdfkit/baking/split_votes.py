@@ -69,9 +69,9 @@ def _settle_bricks(
     counts_out[slot] = count
 
 
-def settle(workers: Workers, voters: Tree, shape: tuple[int, ...], mixed: Any, split: Any, signs: Signs) -> float:
+def settle(workers: Workers, boundary: Tree, shape: tuple[int, ...], mixed: Any, split: Any, signs: Signs) -> float:
     """Correct `signs` where `split` has a bit set, in the bricks `mixed`. Returns the share of such samples."""
     counts = workers.empty(len(mixed), wp.int32)
-    arguments = (voters.data, build_winding(workers, voters), wp.vec3i(*shape), mixed, split, signs.bits, counts)
+    arguments = (boundary.data, build_winding(workers, boundary), wp.vec3i(*shape), mixed, split, signs.bits, counts)
     workers.run(_settle_bricks, len(mixed), *arguments, grain=4)
     return int(counts.numpy().sum(dtype="int64")) / math.prod(shape)

@@ -167,12 +167,12 @@ def _count_votes(
     split_out[slot] = leaking
 
 
-def vote(workers: Workers, voters: Tree, shape: tuple[int, ...]) -> Vote:
+def vote(workers: Workers, boundary: Tree, shape: tuple[int, ...]) -> Vote:
     """The sign of every sample."""
     bricks = bricks_in(shape)
     lines = Lines()
     lines.tiles = tiles = int(bricks.max())
-    lines.crossings = find_crossings(workers, voters, shape, tiles)
+    lines.crossings = find_crossings(workers, boundary, shape, tiles)
     lines.leaks = workers.empty(3 * tiles**2, wp.uint64)
     lines.inside = workers.empty((3, *bricks), wp.uint64)
     lines.runs = workers.empty((3, *bricks), wp.vec2i)
@@ -192,5 +192,5 @@ def vote(workers: Workers, voters: Tree, shape: tuple[int, ...]) -> Vote:
     split = workers.empty(len(places), Bits)
     workers.run(_count_votes, len(places), mixed, lines, signs.bits, split, grain=256)
     # With no leak anywhere, axes differ only on samples that lie on the surface, and the majority will do.
-    doubtful = settle(workers, voters, shape, mixed, split, signs) if lines.leaks.numpy().any() else 0.0
+    doubtful = settle(workers, boundary, shape, mixed, split, signs) if lines.leaks.numpy().any() else 0.0
     return Vote(signs, doubtful)

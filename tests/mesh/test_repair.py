@@ -88,13 +88,13 @@ class Repaired:
         self.solid = repair(workers, vertices, faces, interior)
         self.defects = {defect.kind: defect.count for defect in self.solid.defects}
         self.warnings = self.solid.warnings
-        self.voters, self.boundary, self.sheets = (
+        self.boundary, self.sheets = (
             None if tree is None else (tree.data.triangles.numpy() - shift) @ rotation
-            for tree in (self.solid.voters, self.solid.boundary, self.solid.sheets)
+            for tree in (self.solid.boundary, self.solid.sheets)
         )
 
     def check(self, truth, *, within=0.02, rel=2e-3, sheets=0.0):
-        """The boundary is the surface `truth`, no more and no less, and the voters enclose what it does."""
+        """The boundary is the surface `truth`, no more and no less, and encloses what it does."""
         assert self.solid.sealed
         assert distances(self.boundary.mean(axis=1), truth).max() < within
         assert distances(truth.mean(axis=1), self.boundary).max() < within
@@ -103,7 +103,7 @@ class Repaired:
         assert (0.0 if self.sheets is None else area(self.sheets)) == pytest.approx(sheets, rel=rel)
         points = np.random.default_rng(0).uniform(truth.min(axis=(0, 1)) - 2, truth.max(axis=(0, 1)) + 2, (300, 3))
         points = points[distances(points, truth) > max(within, 0.2)]
-        found, expected = (igl.winding_number(*indexed(each), points) for each in (self.voters, truth))
+        found, expected = (igl.winding_number(*indexed(each), points) for each in (self.boundary, truth))
         assert np.abs(found - expected).max() < 0.05
         return self
 
@@ -136,7 +136,6 @@ def test_a_clean_mesh_passes_through(mend, shapes):
     result = mend(*shapes).check(np.concatenate(shapes))
     assert (result.defects, result.warnings) == ({}, [])
     assert len(result.boundary) == sum(map(len, shapes))
-    assert result.solid.voters is result.solid.boundary
 
 
 def test_nothing_but_collapsed_triangles(mend):
@@ -393,7 +392,7 @@ class TestSheets:
     def test_alone(self, mend, sheet, sides):
         result = mend(*[sheet, reverse(sheet)][:sides])
         assert result.boundary is None
-        assert result.voters is None
+        assert result.boundary is None
         assert area(result.sheets) == pytest.approx(area(sheet), rel=1e-4)
 
     def test_a_moebius_strip(self, mend):

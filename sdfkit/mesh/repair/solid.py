@@ -31,9 +31,8 @@ _PANELS = 0.5  # with this share in sheets, it is worth asking whether they encl
 
 @dataclass(frozen=True)
 class Solid:
-    """What a mesh means. At least one of `voters` and `sheets` is not None."""
+    """What a mesh means. At least one of `boundary` and `sheets` is not None."""
 
-    voters: Tree | None  # their winding number is non-zero exactly inside the solid
     boundary: Tree | None  # the solid's true surface, wound outward
     sheets: Tree | None  # triangles that bound no solid and are not buried in one
     sealed: bool  # `boundary` has no gap that matters, so the divergence theorem gives the mass
@@ -49,7 +48,7 @@ def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArr
     if solid is None:
         # Nothing was mended: cracks and windings mean nothing to a shell.
         sheets = build_tree(workers, tidy(surface, findings, keep_walls=False).triangles.astype(np.float32))
-        return Solid(None, None, sheets, False, findings.defects, findings.warnings)
+        return Solid(None, sheets, False, findings.defects, findings.warnings)
     return solid
 
 
@@ -68,7 +67,7 @@ def _find_solid(workers: Workers, surface: Surface, interior: str, findings: Fin
     scattered = is_scattered(surface, jitter) and (solid is None or not solid.sealed or loose > _DEBRIS)
     panelled = not scattered and loose > _PANELS and mended.patches.any() and encloses(workers, mended)
     if (scattered or panelled) and (rebuilt := rebuild(workers, surface if scattered else mended, findings)):
-        return Solid(rebuilt[0], rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
+        return Solid(rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
     if scattered:
         (findings if solid is None else solid).warnings.append(
             "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
@@ -94,15 +93,14 @@ def _enclose(workers: Workers, surface: Surface, interior: str, jitter: float, f
             "the faces cross each other too often for the buried ones to be removed, so distances inside are too "
             "small; check that the faces name the right vertices"
         )
-        return Solid(tree, tree, None, False, findings.defects, findings.warnings)
+        return Solid(tree, None, False, findings.defects, findings.warnings)
 
     union = unite(closed, prober, roles, contacts)
     boundary, sealed = boundary_of(workers, closed, union, tree, findings)
     if boundary is None:
         return None
     sheets = sheets_of(workers, closed, union, boundary, jitter, findings)
-    # The boundary votes too: between touching parts, rounding leaves films of no solid that a sample could fall into.
-    return Solid(boundary, boundary, sheets, sealed, findings.defects, findings.warnings)
+    return Solid(boundary, sheets, sealed, findings.defects, findings.warnings)
 
 
 def _is_noise(surface: Surface) -> bool:
