@@ -59,13 +59,15 @@ class Workers:
                 except IndexError:
                     return
                 launch.set_param_at_index(0, start)
-                launch.set_dim(min(size, count - start))
+                if start + size > count:
+                    launch.set_dim(count - start)
                 launch.launch()
                 tell(start / count)
 
         own = record()  # compiles the module, if need be, before another thread asks for it
         helpers = [
-            self._pool.submit(drain, record(), lambda share: None) for _ in range(min(self.threads, len(starts)) - 1)
+            self._pool.submit(lambda: drain(record(), lambda share: None))
+            for _ in range(min(self.threads, len(starts)) - 1)
         ]
         try:
             drain(own, self.on_chunk)

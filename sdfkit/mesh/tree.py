@@ -20,7 +20,7 @@ from sdfkit.mesh.facet import Facet, make_facet
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-LEAF = 4  # triangles, at most: testing one costs about as much as visiting a node
+LEAF = 8  # triangles, at most: testing one costs a third of visiting a node, whose branch is mispredicted
 BLOCK = 64  # triangles whose boxes are merged beforehand, so that the long runs near the root are quick to bound
 _CODE_BITS = 12  # for each axis
 _INDEX_BITS = 27  # the rest of a 63-bit key: the triangle's number, which makes keys unique
