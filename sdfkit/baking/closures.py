@@ -9,7 +9,7 @@ import numpy.typing as npt
 import warp as wp
 
 from sdfkit.baking.signs import Signs, is_inside
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Packet, corner, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Packet, corner, shape_of, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK
 from sdfkit.mesh.closest import none_within, search
@@ -28,7 +28,7 @@ def _find_jumps(
 ) -> None:
     """A jump is a sample, and an axis times two, plus one if the sample is inside."""
     index = start + wp.tid()
-    bricks = wp.vec3i(signs.slots.shape[0], signs.slots.shape[1], signs.slots.shape[2])
+    bricks = shape_of(signs.slots)
     brick = unravel(index, bricks)
     slot = signs.slots[brick[0], brick[1], brick[2]]
     even = slot < 0

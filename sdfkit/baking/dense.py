@@ -8,7 +8,7 @@ import warp as wp
 from sdfkit.baking.body import Body
 from sdfkit.baking.plan import Plan
 from sdfkit.baking.signs import OUTSIDE, Signs, inside_bits, row_signs
-from sdfkit.compute.lanes import KERNEL_OPTIONS, multiply_row, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, multiply_row, shape_of, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BAND, BRICK
 from sdfkit.eikonal.solve import unsigned_distances
@@ -19,7 +19,7 @@ wp.set_module_options(KERNEL_OPTIONS)
 
 @wp.kernel
 def _negate_inside(start: int, signs: Signs, values: wp.array3d[float]) -> None:
-    brick = unravel(start + wp.tid(), wp.vec3i(signs.slots.shape[0], signs.slots.shape[1], signs.slots.shape[2]))
+    brick = unravel(start + wp.tid(), shape_of(signs.slots))
     if signs.slots[brick[0], brick[1], brick[2]] == OUTSIDE:
         return
     bits = inside_bits(signs, brick)

@@ -12,7 +12,7 @@ import warp as wp
 from sdfkit.baking.body import Body
 from sdfkit.baking.plan import Plan
 from sdfkit.baking.signs import Signs, inside_bits, is_inside, row_signs
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, larger, smaller, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, larger, shape_of, smaller, unravel
 from sdfkit.compute.memory import require_memory
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK, WIDEST_BAND, Brick, band_of_brick
@@ -48,14 +48,14 @@ def extended_shape(shape: Shape) -> Shape:
 
 @wp.kernel
 def _sign_nodes(start: int, signs: Signs, coarse: wp.array3d[float]) -> None:
-    node = unravel(start + wp.tid(), wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]))
+    node = unravel(start + wp.tid(), shape_of(coarse))
     if is_inside(signs, node * BRICK):
         coarse[node[0], node[1], node[2]] = -coarse[node[0], node[1], node[2]]
 
 
 @wp.func
 def _corners(coarse: wp.array3d[float], block: wp.vec3i) -> Lanes:
-    last = wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]) - wp.vec3i(1)
+    last = shape_of(coarse) - wp.vec3i(1)
     values = Lanes()
     for lane in range(LANES):
         node = wp.min(block + corner(lane), last)
@@ -73,7 +73,7 @@ def _row_ends(corners: Lanes, x: int, y: int) -> wp.vec2:
 
 @wp.kernel
 def _choose_blocks(start: int, source: _Source, coarse: wp.array3d[float], chosen_out: wp.array3d[bool]) -> None:
-    block = unravel(start + wp.tid(), wp.vec3i(coarse.shape[0], coarse.shape[1], coarse.shape[2]))
+    block = unravel(start + wp.tid(), shape_of(coarse))
     chosen = bool(False)
     if wp.min(wp.abs(_corners(coarse, block))) < source.width + _BLOCK_RADIUS:
         eighths = cube_packet(block * BRICK + wp.vec3i(BRICK // 4), BRICK // 2)  # their centres

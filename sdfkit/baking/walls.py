@@ -8,11 +8,11 @@ import numpy.typing as npt
 import warp as wp
 
 from sdfkit.baking.signs import Signs, is_inside
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, larger, larger3, smaller, smaller3, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.field.cloud import sample_cloud
 from sdfkit.mesh.facet import facet_distance_sq
-from sdfkit.mesh.tree import Stack, Tree, TreeData
+from sdfkit.mesh.tree import Stack, Tree, TreeData, meets_ray, nearer_child
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -55,18 +55,11 @@ def _cast(tree: TreeData, origin: wp.vec3, direction: wp.vec3, limit: float) -> 
     while depth > 0:
         depth -= 1
         node = tree.nodes[stack[depth]]
-        low = wp.cw_mul(node.lower - origin - wp.vec3(_TOUCHING), inverse)
-        high = wp.cw_mul(node.upper - origin + wp.vec3(_TOUCHING), inverse)
-        enter = smaller3(low, high)
-        leave = larger3(low, high)
-        if larger(larger(enter[0], enter[1]), larger(enter[2], 0.0)) > smaller(
-            smaller(leave[0], leave[1]), smaller(leave[2], best[0])
-        ):
+        if not meets_ray(node, origin, inverse, _TOUCHING, best[0]):
             continue
         if node.count < 0:
-            nearer = wp.where(direction[-1 - node.count] < 0.0, 1, 0)
-            stack[depth] = node.first + 1 - nearer
-            stack[depth + 1] = node.first + nearer
+            stack[depth + 1] = nearer_child(node, origin)
+            stack[depth] = stack[depth + 1] ^ 1
             depth += 2
             continue
         for index in range(node.first, node.first + node.count):

@@ -87,6 +87,11 @@ def gather_packet(points: wp.array[wp.vec3], first: int) -> Packet:
 
 
 @wp.func
+def shape_of(grid: wp.array3d[Any]) -> wp.vec3i:
+    return wp.vec3i(grid.shape[0], grid.shape[1], grid.shape[2])
+
+
+@wp.func
 def unravel(index: int, shape: wp.vec3i) -> wp.vec3i:
     row = index // shape[2]
     return wp.vec3i(row // shape[1], row % shape[1], index % shape[2])

@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, shape_of, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, band_of_brick, bricks_in, store_brick
 from sdfkit.eikonal.interpolate import TO_CORNER_SQ, interpolate_brick
@@ -54,7 +54,7 @@ def _inherit(
     level_out: wp.array3d[Closest],
     settled_out: wp.array3d[bool],
 ) -> None:
-    cell = unravel(start + wp.tid(), wp.vec3i(level_out.shape[0], level_out.shape[1], level_out.shape[2]))
+    cell = unravel(start + wp.tid(), shape_of(level_out))
     packet = _nodes_in(cell, spacing)
     best = none_within(wp.inf)
     corners_sq = float(0.0)
@@ -79,7 +79,7 @@ def _inherit(
 def _sweep_lines(
     start: int, tree: TreeData, spacing: float, axis: int, settled: wp.array3d[bool], level: wp.array3d[Closest]
 ) -> None:
-    lines = wp.vec3i(level.shape[0], level.shape[1], level.shape[2])
+    lines = shape_of(level)
     count = lines[axis]
     lines[axis] = 1
     first = unravel(start + wp.tid(), lines)
@@ -103,7 +103,7 @@ def _sweep_lines(
 
 @wp.kernel
 def _find_offsets(start: int, tree: TreeData, level: wp.array3d[Closest], offsets_out: wp.array3d[wp.vec4]) -> None:
-    cell = unravel(start + wp.tid(), wp.vec3i(level.shape[0], level.shape[1], level.shape[2]))
+    cell = unravel(start + wp.tid(), shape_of(level))
     facets = level[cell[0], cell[1], cell[2]].facet
     for lane in range(LANES):
         node = cell * 2 + corner(lane)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdfkit.field.batches import Floats, batches, cross
+from sdfkit.mesh.batches import Floats, area_vectors
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval more evenly than any other number's
 
@@ -18,18 +18,15 @@ class Surface:
     areas: Floats  # (n,): what each point stands for; they sum to the area of the surface
 
 
-def _doubled_areas(corners: Floats) -> Floats:
-    normals = cross(corners[1] - corners[0], corners[2] - corners[0])
-    return np.sqrt(np.einsum("in,in->n", normals, normals))
-
-
 def sample_cloud(triangles: Floats, count: int, seed: int) -> Surface:
     """`count` points on (n, 3, 3) triangles that are wound outward; none if they have no area.
 
     Each point is drawn from its own equal stretch of the cumulative area. Where neighbours in the array are
     neighbours in space, that leaves far smaller gaps and clumps than independent draws.
     """
-    ends = np.cumsum(np.concatenate([[0.0], *map(_doubled_areas, batches(triangles if count else triangles[:0]))]))
+    vectors = area_vectors(triangles if count else triangles[:0])
+    areas = np.sqrt(np.einsum("ni,ni->n", vectors, vectors))
+    ends = np.concatenate([[0.0], np.cumsum(areas)])
     total = ends[-1]
     if total == 0:
         return Surface(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
@@ -45,6 +42,5 @@ def sample_cloud(triangles: Floats, count: int, seed: int) -> Surface:
     a, b, c = np.asarray(triangles[chosen], np.float64).transpose(1, 2, 0)
     u, v = b - a, c - a
     points = a + along * ((1 - across) * u + across * v)
-    normals = cross(u, v)
-    normals /= np.linalg.norm(normals, axis=0)
-    return Surface(points.T.copy(), normals.T.copy(), np.full(count, total / 2 / count))
+    normals = np.ascontiguousarray(vectors[chosen] / areas[chosen, None])
+    return Surface(points.T.copy(), normals, np.full(count, total / count))

@@ -13,18 +13,18 @@ from sdfkit.compute.memory import require_memory
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError
 from sdfkit.field import file
-from sdfkit.field.batches import Floats
 from sdfkit.field.closest import closest_points
 from sdfkit.field.cloud import Surface, sample_cloud
 from sdfkit.field.contour import zero_surface
 from sdfkit.field.data import FieldData, make_data
+from sdfkit.field.densify import densify
 from sdfkit.field.layouts import Dense, Samples, Shape, frame_fault
 from sdfkit.field.mass import Mass, mass_of
 from sdfkit.field.points import Points, device_of, real_array, take_points
 from sdfkit.field.queries import distances, gradients
 from sdfkit.field.rays import cast_rays, safe_leap
 from sdfkit.field.report import Report
-from sdfkit.field.sampling import densify
+from sdfkit.mesh.batches import Floats
 
 if TYPE_CHECKING:
     import trimesh

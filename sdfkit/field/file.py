@@ -11,11 +11,11 @@ import numpy as np
 from sdfkit.errors import FieldError
 from sdfkit.field.archive import Archive, DamagedError
 from sdfkit.field.atomic import replacing
-from sdfkit.field.batches import Floats
 from sdfkit.field.cloud import Surface
 from sdfkit.field.layouts import BRICK, Dense, Samples, Sparse, block_counts, frame_fault
 from sdfkit.field.mass import Mass
 from sdfkit.field.report import Report, parse_report
+from sdfkit.mesh.batches import Floats
 
 FORMAT = "sdfkit-field"
 VERSION = 1  # raised only when an older reader would misread a file; new arrays and report keys do not count

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdfkit.field.batches import Floats, batches, cross
+from sdfkit.mesh.batches import Floats, batches, cross
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.solve import unsigned_distances
 from sdfkit.errors import FieldError
 from sdfkit.field.contour import zero_surface
+from sdfkit.field.densify import densify
 from sdfkit.field.layouts import Dense, Samples
-from sdfkit.field.sampling import densify
 from sdfkit.mesh.tree import build_tree
 
 _BYTES_PER_SAMPLE = 24  # what a dense bake may take

@@ -4,7 +4,7 @@ import warp as wp
 
 from sdfkit.compute.lanes import LANES, IntLanes, Lanes, Packet, larger, point
 from sdfkit.mesh.facet import facet_distance_sq
-from sdfkit.mesh.tree import Node, Stack, TreeData
+from sdfkit.mesh.tree import Node, Stack, TreeData, nearer_child
 
 
 @wp.struct
@@ -59,9 +59,7 @@ def search(tree: TreeData, packet: Packet, known: Closest) -> Closest:
                 for index in range(node.first, node.first + node.count):
                     best = try_facet(tree, index, packet, best)
             else:
-                axis = -1 - node.count
-                nearer = wp.where(2.0 * centre[axis] > node.lower[axis] + node.upper[axis], 1, 0)
-                stack[depth] = node.first + 1 - nearer
-                stack[depth + 1] = node.first + nearer
+                stack[depth + 1] = nearer_child(node, centre)
+                stack[depth] = stack[depth + 1] ^ 1
                 depth += 2
     return best

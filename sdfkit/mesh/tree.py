@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, larger3, smaller3
+from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, larger3, smaller, smaller3
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.facet import Facet, make_facet
 
@@ -67,6 +67,24 @@ def upper_corner(triangle: wp.mat33) -> wp.vec3:
 def overlaps(node: Node, lower: wp.vec3, upper: wp.vec3) -> bool:
     gap = larger3(node.lower - upper, lower - node.upper)
     return larger(larger(gap[0], gap[1]), gap[2]) <= 0.0
+
+
+@wp.func
+def meets_ray(node: Node, origin: wp.vec3, inverse: wp.vec3, margin: float, length: float) -> bool:
+    """Whether a ray passes within `margin` of the node's box. `inverse` is one over each component of its direction."""
+    low = wp.cw_mul(node.lower - origin - wp.vec3(margin), inverse)
+    high = wp.cw_mul(node.upper - origin + wp.vec3(margin), inverse)
+    enter = smaller3(low, high)
+    leave = larger3(low, high)
+    first = larger(larger(enter[0], enter[1]), larger(enter[2], -margin))
+    return first <= smaller(smaller(leave[0], leave[1]), smaller(leave[2], length))
+
+
+@wp.func
+def nearer_child(node: Node, p: wp.vec3) -> int:
+    """Of the two children of a node that is no leaf, the one on the side of `p`. The other is that `^ 1`."""
+    axis = -1 - node.count
+    return node.first + wp.where(2.0 * p[axis] > node.lower[axis] + node.upper[axis], 1, 0)
 
 
 @wp.func

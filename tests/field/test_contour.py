@@ -4,11 +4,11 @@ import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from field.analytic import LAYOUTS, box, sample, sphere, torus
+from field.analytic import LAYOUTS, box, make_field, sample, sphere, torus
 from sdfkit.compute.workers import Workers
 from sdfkit.field.contour import zero_surface
+from sdfkit.field.densify import densify
 from sdfkit.field.layouts import Dense, Sparse, block_counts
-from sdfkit.field.sampling import densify, distances_at
 
 shapes = st.tuples(*[st.sampled_from([2, 3, 8, 9, 10, 17, 20])] * 3)
 
@@ -77,11 +77,12 @@ def test_the_result_does_not_depend_on_the_threads():
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(2, 2, 2), (41, 17, 44)])
-def test_a_plane_is_read_exactly_up_to_the_last_sample(workers, layout, shape):
+def test_a_plane_is_read_exactly_up_to_the_last_sample(layout, shape):
     def plane(p):
         return p @ [0.6, 0.0, 0.8] - 1.0
 
     points = np.vstack([np.random.default_rng(0).random((500, 3)), np.ones(3), np.zeros(3)]) * np.subtract(shape, 1)
     samples = sample(plane, shape, voxel_size=0.5, layout=layout)
-    np.testing.assert_allclose(distances_at(workers, samples, points), plane(0.5 * points), atol=3e-4)
+    field = make_field(plane, shape, voxel_size=0.5, layout=layout)
+    np.testing.assert_allclose(field.distance(0.5 * points), plane(0.5 * points), atol=3e-4)
     np.testing.assert_allclose(densify(samples), sample(plane, shape, voxel_size=0.5).values, atol=3e-4)

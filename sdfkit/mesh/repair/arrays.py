@@ -112,11 +112,5 @@ def unit(a: Floats) -> Floats:
     return a / np.maximum(norm(a), 1e-300)[..., None]
 
 
-def area_vectors(triangles: npt.NDArray[np.floating[Any]]) -> Floats:
-    """Area x normal of `triangles` (n, 3, 3)."""
-    u, v = ([np.subtract(triangles[:, k, i], triangles[:, 0, i], dtype=float) for i in range(3)] for k in (1, 2))
-    return 0.5 * np.array([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]]).T
-
-
 def centroids(triangles: npt.NDArray[np.floating[Any]]) -> Floats:
     return (triangles[:, 0].astype(np.float64) + triangles[:, 1] + triangles[:, 2]) / 3.0

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.repair.arrays import (
     Flags,
     Floats,
     Ints,
-    area_vectors,
     dot,
     following,
     least_of_each,

@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.repair.arrays import Floats, Ints, area_vectors, boxes_by, components, dot, norm, sum_by
+from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.repair.arrays import Floats, Ints, boxes_by, components, dot, norm, sum_by
 from sdfkit.mesh.repair.bridges import find_bridges
 from sdfkit.mesh.repair.loops import find_loops
 from sdfkit.mesh.repair.span import span

@@ -9,7 +9,7 @@ from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.facet import facet_distance_sq
 from sdfkit.mesh.repair.arrays import Floats, Ints
-from sdfkit.mesh.tree import Stack, Tree, TreeData
+from sdfkit.mesh.tree import Stack, Tree, TreeData, nearer_child
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -44,10 +44,8 @@ def _find_nearest(
                         best = distance_sq
                         nearest = index
         else:
-            axis = -1 - node.count
-            nearer = wp.where(2.0 * p[axis] > node.lower[axis] + node.upper[axis], 1, 0)
-            stack[depth] = node.first + 1 - nearer
-            stack[depth + 1] = node.first + nearer
+            stack[depth + 1] = nearer_child(node, p)
+            stack[depth] = stack[depth + 1] ^ 1
             depth += 2
     nearest_out[i] = nearest
 

@@ -4,7 +4,8 @@ import numpy as np
 import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, area_vectors, centroids, components, dot, norm, sum_by
+from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, centroids, components, dot, norm, sum_by
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.holes import Closed
 from sdfkit.mesh.repair.nearest import nearest

@@ -15,7 +15,7 @@ from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, unit
 from sdfkit.mesh.repair.holes import Closed
-from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, overlaps
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, meets_ray, overlaps
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -79,9 +79,7 @@ def _cast(
     while depth > 0:
         depth -= 1
         node = tree.nodes[stack[depth]]
-        low = wp.cw_mul(node.lower - p - wp.vec3(touching), inverse)
-        high = wp.cw_mul(node.upper - p + wp.vec3(touching), inverse)
-        if wp.max(wp.max(wp.min(low, high)), -touching) > wp.min(wp.max(low, high)):
+        if not meets_ray(node, p, inverse, touching, wp.inf):
             continue
         if node.count < 0:
             stack[depth] = node.first

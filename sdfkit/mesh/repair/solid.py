@@ -6,8 +6,9 @@ import numpy as np
 import numpy.typing as npt
 
 from sdfkit.compute.workers import Workers
+from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.defect import Defect
-from sdfkit.mesh.repair.arrays import area_vectors, norm
+from sdfkit.mesh.repair.arrays import norm
 from sdfkit.mesh.repair.contacts import find_contacts
 from sdfkit.mesh.repair.cracks import is_scattered, jitter_of, mend_cracks
 from sdfkit.mesh.repair.findings import Findings

@@ -6,7 +6,8 @@ Their faults cancel in the winding number, so the surface is built anew where th
 import numpy as np
 
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.repair.arrays import Floats, area_vectors, centroids, components, dot, sum_by, unit
+from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.repair.arrays import Floats, centroids, components, dot, sum_by, unit
 from sdfkit.mesh.repair.contour import contour
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.nearest import nearest

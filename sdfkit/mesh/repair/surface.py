@@ -8,15 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sdfkit.mesh.repair.arrays import (
-    Flags,
-    Floats,
-    Ints,
-    area_vectors,
-    components,
-    norm,
-    sort_with_order,
-)
+from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, norm, sort_with_order
 
 # Surfaces touch when they are nearer than this share of the grid: above the rounding of a file that has six digits...
 _TOUCHING_SHARE = 6e-5

@@ -1,4 +1,4 @@
-"""Read samples of either layout, without a `Field`. Every bake compiles this module, so it is kept small."""
+"""Every sample of either layout, as one array."""
 
 import numpy as np
 import numpy.typing as npt
@@ -7,15 +7,9 @@ import warp as wp
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.field.layouts import Dense, Samples
-from sdfkit.field.lookup import Grid, sample_at, upload, value_at
+from sdfkit.field.lookup import Grid, sample_at, upload
 
 wp.set_module_options(KERNEL_OPTIONS)
-
-
-@wp.kernel
-def _read_points(start: int, grid: Grid, points: wp.array[wp.vec3], values_out: wp.array[float]) -> None:
-    i = start + wp.tid()
-    values_out[i] = value_at(grid, points[i])
 
 
 @wp.kernel
@@ -25,14 +19,6 @@ def _read_lines(start: int, grid: Grid, values_out: wp.array3d[float]) -> None:
     j = line % values_out.shape[1]
     for k in range(values_out.shape[2]):
         values_out[i, j, k] = sample_at(grid, i, j, k)
-
-
-def distances_at(workers: Workers, samples: Samples, points: npt.ArrayLike) -> npt.NDArray[np.float32]:
-    """The distances, in mesh units, at (n, 3) points that are within the grid and in voxel coordinates."""
-    on_device = workers.array(np.reshape(points, (-1, 3)), wp.vec3)
-    values = workers.empty(len(on_device), wp.float32)
-    workers.run(_read_points, len(values), upload(workers, samples), on_device, values, grain=4096)
-    return values.numpy()
 
 
 def densify(samples: Samples) -> npt.NDArray[np.float32]:
