@@ -21,7 +21,6 @@ from sdfkit.field.mass import Mass, mass_of
 from sdfkit.field.report import Report
 from sdfkit.mesh.source import MeshSource, name_of, triangles_of
 
-_COARSEST = 32  # cells along the mesh, however loose the tolerance
 _BYTES_PER_TRIANGLE = 600  # for repair and the tree
 _BYTES_PER_POINT = 320  # of the cloud, while it is drawn
 
@@ -112,7 +111,7 @@ def _bake(workers: Workers, mesh: MeshSource, options: Options, progress: Progre
         return run_pass(workers, vertices, faces, plan_grid(box, voxel_size), options, progress)
 
     if options.tolerance is not None:
-        done = refine(bake_at, box.voxel_size_at(_COARSEST + 1 + 2 * options.padding), options.tolerance)
+        done = refine(bake_at, box, options.tolerance)
     else:
         done = bake_at(box.voxel_size_at(options.resolution) if options.resolution else options.voxel_size or 0.0)
     return _field_of(done, make_report(workers, done, box, len(faces)), options)

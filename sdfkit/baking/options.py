@@ -59,8 +59,10 @@ class Options:
 
     def _whole(self, name: str, least: int, reason: str = "") -> None:
         value = getattr(self, name)
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-            raise SdfkitError(f"{name} must be a whole number of at least {least}{reason}, not {value!r}")
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise SdfkitError(f"{name} must be an integer, not {value!r}")
+        if int(value) < least:
+            raise SdfkitError(f"{name} must be at least {least}{reason}, not {value!r}")
         object.__setattr__(self, name, int(value))
 
     def _one_of(self, name: str, choices: Collection[str]) -> None:

@@ -64,7 +64,7 @@ def run_pass(
         points, corners = zero_surface(workers, samples)
         surface = points.astype(np.float32)[corners]
         if body.sheets is not None:
-            error = max(error, shell_error(workers, body, points) * plan.voxel_size)
+            error = max(error, shell_error(workers, body, surface) * plan.voxel_size)
     if len(surface) == 0:
         surface = next(tree for tree in (solid.boundary, solid.sheets) if tree).data.triangles.numpy()
     return Pass(plan, solid, body, samples, surface, doubtful, patched, error)

@@ -40,11 +40,11 @@ class Box:
     options: Options
 
     @property
-    def _extents(self) -> Vector:
+    def extents(self) -> Vector:
         return self.upper - self.lower + (self.options.thickness or 0.0)
 
     def voxel_size_at(self, resolution: int) -> float:
-        longest, cells = float(self._extents.max()), min(resolution, 10**18) - 1
+        longest, cells = float(self.extents.max()), min(resolution, 10**18) - 1
         return max(
             longest / max(cells - 2 * self.options.padding, 1), (longest + 2 * (self.options.reach or 0.0)) / cells
         )
@@ -52,7 +52,7 @@ class Box:
     def samples_at(self, voxel_size: float) -> Vector:
         margin = max(min(self.options.padding, 10**18), (self.options.reach or 0.0) / voxel_size)
         # Rounding must not add a sample to the axis that a resolution was chosen for.
-        return np.maximum(np.ceil((self._extents / voxel_size + 2 * margin) * (1 - 1e-12)), 1) + 1
+        return np.maximum(np.ceil((self.extents / voxel_size + 2 * margin) * (1 - 1e-12)), 1) + 1
 
 
 def plan_grid(box: Box, voxel_size: float) -> Plan:
@@ -67,6 +67,11 @@ def plan_grid(box: Box, voxel_size: float) -> Plan:
         raise FieldError(
             f"{grid} is too large for memory: the limits are {MAX_AXIS:,} along an axis and {MAX_SAMPLES:,} in all; "
             f"{coarser}, and check the mesh's units (its longest side is {(box.upper - box.lower).max():.4g})"
+        )
+    if box.extents.max() < voxel_size / 2:
+        raise FieldError(
+            f"the whole mesh, {box.extents.max():.4g} long, lies within one voxel of {voxel_size:.4g}; "
+            "use a finer grid or a shorter reach, and check the mesh's units"
         )
     nx, ny, nz = map(int, counts)
     origin = (box.lower + box.upper) / 2 - voxel_size * (counts - 1) / 2

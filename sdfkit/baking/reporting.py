@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sdfkit.baking.pipeline import Pass
 from sdfkit.baking.plan import MAX_AXIS, Box
 from sdfkit.baking.walls import Walls, measure_walls
@@ -47,9 +49,14 @@ def make_report(workers: Workers, done: Pass, box: Box, triangles: int) -> Repor
 
 
 def _remedy(length: float, box: Box) -> str:
-    resolution = int(box.samples_at(length / _KEPT).max())
-    beyond = f", but is past the limit of {MAX_AXIS}" if resolution > MAX_AXIS else ""
-    return f"resolution {resolution} would keep it{beyond}"
+    with np.errstate(all="ignore"):
+        resolution = box.samples_at(np.float64(length) / _KEPT).max()
+    if not resolution <= MAX_AXIS:
+        return f"no resolution up to the limit of {MAX_AXIS} would keep it"
+    other = "tolerance" if box.options.tolerance else "voxel size"
+    return f"resolution {resolution:.0f} would keep it" + (
+        "" if box.options.resolution else f", in place of the {other}"
+    )
 
 
 def _wall_warnings(walls: Walls, thickened: bool, box: Box, voxel: float) -> list[str]:
@@ -65,9 +72,9 @@ def _wall_warnings(walls: Walls, thickened: bool, box: Box, voxel: float) -> lis
             f"close; {_remedy(walls.narrow.width * voxel, box)}"
         )
     told = min(walls.thin.width, walls.narrow.width)
-    if walls.lost < told and not thickened:
+    if walls.lost < told / 2 and not thickened:
         warnings.append(
-            f"a part or a gap about {walls.lost * voxel:.3g} thick vanished between samples {voxel:.3g} apart; "
+            f"a small part or gap vanished between samples that are {voxel:.3g} apart; "
             f"{_remedy(walls.lost * voxel, box)}"
         )
     return warnings
@@ -82,6 +89,8 @@ def _shell_warnings(done: Pass, box: Box) -> list[str]:
             f"{what} with no inside, and became a thin shell, {thickness:.3g} thick; set thickness to change that"
             + (", and interior 'shell' if it is meant" if done.solid.boundary is None else "")
         )
+    if options.thickness is None and options.padding == 0 and done.plan.reach < 1.0:
+        warnings.append("with no padding, the edge of the grid cuts through the shell; give a padding or a thickness")
     if done.plan.thickness < 1.0:
         warnings.append(
             f"the thickness, {thickness:.3g}, is less than a voxel ({done.plan.voxel_size:.3g}), so the shell may have "

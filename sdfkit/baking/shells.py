@@ -15,7 +15,7 @@ from sdfkit.mesh.tree import Tree, TreeData
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-_MOST_PROBES = 200_000
+_MOST_PROBES = 100_000  # triangles
 
 Floats = npt.NDArray[np.float64]
 
@@ -54,9 +54,10 @@ def _search_points(start: int, tree: TreeData, points: wp.array[wp.vec3], square
     squares_out[i] = search(tree, gather_packet(points, i * LANES), none_within(wp.inf)).distance_sq
 
 
-def shell_error(workers: Workers, body: Body, vertices: Floats) -> float:
-    """In voxels: how far the `vertices` of the field's zero surface are from the body's true surface, at most."""
-    points = workers.array(vertices[:: len(vertices) // _MOST_PROBES + 1], wp.vec3)
+def shell_error(workers: Workers, body: Body, surface: npt.NDArray[np.float32]) -> float:
+    """In voxels: how far the triangles of the field's zero `surface` are from the body's true one, at most."""
+    some = surface[:: len(surface) // _MOST_PROBES + 1]
+    points = workers.array(np.stack([some[:, 0], centroids(some)], axis=1).reshape(-1, 3), wp.vec3)
     errors = np.full(len(points), np.inf)
     for tree, radius in ((body.boundary, 0.0), (body.sheets, body.radius)):
         if tree is not None:

@@ -11,18 +11,21 @@ from sdfkit.baking.signs import Signs, is_inside
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.field.cloud import sample_cloud
+from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.facet import facet_distance_sq
+from sdfkit.mesh.repair.arrays import centroids, unit
 from sdfkit.mesh.tree import Stack, Tree, TreeData, meets_ray, nearer_child
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-# Every sharp edge is thin if one goes close enough to it. Two faces make a wall, or a gap, only if the cosine between
-# their normals is below this: they are then within 26 degrees of parallel.
+# Every sharp edge is thin if one goes close enough to it. Two faces make a wall, or a gap, if the cosine between
+# their normals is below this: they are then within 26 degrees of parallel. Otherwise a third must close them in.
 _FACING = -0.9
 _TOUCHING = 2.0e-3  # voxels: a hit so near is the ray's own triangle, or a neighbour in the same plane
 _RAYS = 2048  # spread over the surface by area
 _FEW = 4  # rays: so few find a fold in a scan, or the tip of a wedge
 _LOST = 3  # voxels: a piece of surface is lost if no sample this near is inside, or none is outside
+_SEEN, _FAINT, _UNSEEN = range(3)  # a triangle has an inside sample in its own cell, further off, or is lost
 
 Floats = npt.NDArray[np.float64]
 
@@ -40,22 +43,23 @@ class Walls:
     thinnest: float
     thin: Thin  # walls under a voxel
     narrow: Thin  # gaps under a voxel
-    lost: float  # the thickness of the pieces that left no trace in the signs
+    lost: float  # a width at which the pieces that left no trace in the signs would be kept
 
 
 @wp.func
-def _cast(tree: TreeData, origin: wp.vec3, direction: wp.vec3, limit: float) -> wp.vec2:
-    """The distance to the first triangle, or inf past `limit`; and the cosine between its normal and the ray."""
+def _cast(tree: TreeData, origin: wp.vec3, direction: wp.vec3, limit: float) -> wp.vec4:
+    """The normal of the first triangle, and the distance to it, which is inf past `limit`."""
     inverse = wp.vec3()
     for axis in range(3):
         inverse[axis] = 1.0 / wp.where(wp.abs(direction[axis]) < 1.0e-12, 1.0e-12, direction[axis])
-    best = wp.vec2(limit, 0.0)
+    best = float(limit)
+    normal = wp.vec3()
     stack = Stack()
     depth = int(1)
     while depth > 0:
         depth -= 1
         node = tree.nodes[stack[depth]]
-        if not meets_ray(node, origin, inverse, _TOUCHING, best[0]):
+        if not meets_ray(node, origin, inverse, _TOUCHING, best):
             continue
         if node.count < 0:
             stack[depth + 1] = nearer_child(node, origin)
@@ -64,26 +68,35 @@ def _cast(tree: TreeData, origin: wp.vec3, direction: wp.vec3, limit: float) -> 
             continue
         for index in range(node.first, node.first + node.count):
             facet = tree.facets[index]
-            cosine = wp.dot(facet.normal, direction)
-            distance = wp.dot(facet.origin - origin, facet.normal) / cosine
-            if distance > _TOUCHING and distance < best[0]:
+            distance = wp.dot(facet.origin - origin, facet.normal) / wp.dot(facet.normal, direction)
+            if distance > _TOUCHING and distance < best:
                 hit = origin + direction * distance
                 if facet_distance_sq(facet, hit[0], hit[1], hit[2]) < _TOUCHING * _TOUCHING:
-                    best = wp.vec2(distance, cosine)
-    return wp.vec2(wp.where(best[0] < limit, best[0], wp.inf), best[1])
+                    best = distance
+                    normal = facet.normal
+    return wp.vec4(normal[0], normal[1], normal[2], wp.where(best < limit, best, wp.inf))
 
 
 @wp.kernel
-def _cast_rays(
+def _cast_across(
     start: int,
     tree: TreeData,
-    origins: wp.array[wp.vec3],
-    directions: wp.array[wp.vec3],
+    points: wp.array[wp.vec3],
+    normals: wp.array[wp.vec3],
+    side: float,
     limit: float,
-    hits_out: wp.array[wp.vec2],
+    widths_out: wp.array[float],
 ) -> None:
     i = start + wp.tid()
-    hits_out[i] = _cast(tree, origins[i], directions[i], limit)
+    direction = side * normals[i]
+    hit = _cast(tree, points[i], direction, limit)
+    width = hit[3]
+    beyond = wp.vec3(hit[0], hit[1], hit[2])
+    if width < wp.inf and wp.dot(normals[i], beyond) >= _FACING:
+        # A wedge goes on widening. A rod with three or five sides does not.
+        opening = wp.normalize(side * (normals[i] + beyond))
+        width = wp.where(_cast(tree, points[i] + 0.5 * width * direction, opening, width)[3] < width, width, wp.inf)
+    widths_out[i] = width
 
 
 @wp.func
@@ -101,7 +114,7 @@ def _has_both_signs(signs: Signs, shape: wp.vec3i, first: wp.vec3i, side: int) -
 
 
 @wp.kernel
-def _find_lost(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, lost_out: wp.array[bool]) -> None:
+def _find_traces(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, traces_out: wp.array[int]) -> None:
     i = start + wp.tid()
     triangle = tree.triangles[i]
     centre = (triangle[0] + triangle[1] + triangle[2]) / 3.0
@@ -109,27 +122,32 @@ def _find_lost(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, lost_o
     seen = int(0)
     for lane in range(LANES):
         seen |= wp.where(is_inside(signs, wp.min(cell + corner(lane), shape - wp.vec3i(1))), 2, 1)
-    lost_out[i] = seen != 3 and not _has_both_signs(signs, shape, cell - wp.vec3i(_LOST - 1), 2 * _LOST)
+    traces_out[i] = wp.where(seen == 1, _FAINT, _SEEN)
+    if seen != 3 and not _has_both_signs(signs, shape, cell - wp.vec3i(_LOST - 1), 2 * _LOST):
+        traces_out[i] = _UNSEEN
 
 
-def _hits(workers: Workers, tree: Tree, origins: Floats, directions: Floats, limit: float) -> Floats:
-    hits = workers.empty(len(origins), wp.vec2)
-    rays = workers.array(origins, wp.vec3), workers.array(directions, wp.vec3)
-    workers.run(_cast_rays, len(origins), tree.data, *rays, limit, hits, grain=128)
-    return hits.numpy().reshape(-1, 2)
+def _widths(workers: Workers, tree: Tree, points: Floats, normals: Floats, side: float, limit: float) -> Floats:
+    widths = workers.empty(len(points), wp.float32)
+    rays = workers.array(points, wp.vec3), workers.array(normals, wp.vec3)
+    workers.run(_cast_across, len(points), tree.data, *rays, side, limit, widths, grain=128)
+    return widths.numpy()
 
 
 def wall_thicknesses(workers: Workers, tree: Tree, points: Floats, normals: Floats, limit: float = np.inf) -> Floats:
     """From each point of the surface to the far side of its wall; inf if it has none within `limit`."""
-    distances, cosines = _hits(workers, tree, points, -normals, limit).T
-    return np.where(-cosines < _FACING, distances, np.inf)
+    return _widths(workers, tree, points, normals, -1.0, limit)
 
 
 def lost_triangles(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> npt.NDArray[Any]:
-    """Those with no change of sign near them. Rays that are spread by area would miss a small part."""
-    lost = workers.empty(len(boundary.order), wp.bool)
-    workers.run(_find_lost, len(lost), boundary.data, signs, wp.vec3i(*shape), lost)
-    return boundary.data.triangles.numpy()[lost.numpy()]
+    """Those that left no trace in the signs. Rays that are spread by area would miss a small part."""
+    found = workers.empty(len(boundary.order), wp.int32)
+    workers.run(_find_traces, len(found), boundary.data, signs, wp.vec3i(*shape), found)
+    triangles, traces = boundary.data.triangles.numpy(), found.numpy()
+    # Beside a large part, the samples that are near may be that part's.
+    faint = triangles[traces == _FAINT]
+    thin = wall_thicknesses(workers, boundary, centroids(faint), unit(area_vectors(faint)), 1.0) < 1.0
+    return np.concatenate([triangles[traces == _UNSEEN], faint[thin]])
 
 
 def _thin(widths: Floats) -> Thin:
@@ -138,15 +156,15 @@ def _thin(widths: Floats) -> Thin:
 
 
 def measure_walls(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> Walls:
-    cloud = sample_cloud(boundary.data.triangles.numpy(), _RAYS, 0)
-    walls = wall_thicknesses(workers, boundary, cloud.points, cloud.normals)
-    distances, cosines = _hits(workers, boundary, cloud.points, cloud.normals, 1.0).T
-    gaps = np.where(cosines < _FACING, distances, np.inf)
+    def across(triangles: Floats, limit: float) -> tuple[Floats, Floats]:
+        cloud = sample_cloud(triangles, _RAYS, 0)
+        rays = (workers, boundary, cloud.points, cloud.normals)
+        return wall_thicknesses(*rays, limit), _widths(*rays, 1.0, 1.0)
 
-    traces = sample_cloud(lost_triangles(workers, boundary, signs, shape), _RAYS, 0)
-    inwards, outwards = (_hits(workers, boundary, traces.points, way * traces.normals, 1.0)[:, 0] for way in (-1, 1))
-    across = np.minimum(inwards, outwards)
-    # A piece may taper to nothing, so its thickness is taken as that of its thinner quarter.
-    lost = float(np.quantile(np.minimum(across, 1.0), 0.25)) if len(across) else np.inf
-    thinnest = min(walls.min(initial=np.inf), lost if (inwards <= outwards).any() else np.inf)
-    return Walls(float(thinnest), _thin(walls), _thin(gaps), lost)
+    walls, gaps = across(boundary.data.triangles.numpy(), np.inf)
+    lost_walls, lost_gaps = across(lost_triangles(workers, boundary, signs, shape), 1.0)
+    widths = np.minimum(lost_walls, lost_gaps)
+    lost = 0.5 if len(widths) else np.inf  # if no ray tells how thin, the grid must at least be twice as fine
+    if np.isfinite(widths).any():  # a piece may taper to nothing, so its thinner quarter stands for it
+        lost = float(np.quantile(widths[np.isfinite(widths)], 0.25))
+    return Walls(float(min(walls.min(initial=np.inf), lost_walls.min(initial=np.inf))), _thin(walls), _thin(gaps), lost)

@@ -45,12 +45,14 @@ class Workers:
         count = int(count)
         size = max(grain, -(-count // (self.threads * _CHUNKS_PER_THREAD)))
         if self.device.is_cuda or count <= size:
-            wp.launch(kernel, dim=count, inputs=[0, *arguments], device=self.device)
+            wp.launch(kernel, dim=count, inputs=[0, *arguments], device=self.device, record_tape=False)
             return
         starts = deque(range(0, count, size))
 
         def record() -> wp.Launch:
-            return wp.launch(kernel, dim=size, inputs=[0, *arguments], device=self.device, record_cmd=True)
+            return wp.launch(
+                kernel, dim=size, inputs=[0, *arguments], device=self.device, record_cmd=True, record_tape=False
+            )
 
         def drain(launch: wp.Launch, tell: Callable[[float], None]) -> None:
             while True:

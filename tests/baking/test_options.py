@@ -1,5 +1,6 @@
 """What each option does, and how bad ones are refused."""
 
+import itertools
 import math
 import subprocess
 import sys
@@ -158,3 +159,15 @@ for layout in "dense", "sparse":
     peak, *refusals = output.stdout.splitlines()
     assert 4 <= float(peak) <= 24
     assert ["GB are free" in refusal for refusal in refusals] == [True, True]
+
+
+def test_a_tolerance_out_of_reach_is_refused_after_coarse_passes():
+    stages = []
+    with pytest.raises(FieldError, match="raise the tolerance"):
+        sdfkit.bake(GEAR, tolerance=1e-7, progress=lambda stage, fraction: stages.append(stage))
+    assert [stage for stage, _ in itertools.groupby(stages)].count("solving") <= 3
+
+
+def test_a_mesh_within_one_voxel_is_refused():
+    with pytest.raises(FieldError, match="within one voxel"):
+        sdfkit.bake(BOX, voxel_size=1000)

@@ -99,3 +99,29 @@ def test_the_thinnest_wall_is_measured(mesh, wall):
 
 def test_sharp_edges_and_tips_are_not_thin_walls():
     assert sdfkit.bake(trimesh.creation.cone(0.4, 1.0), resolution=48).report.warnings == []
+
+
+@pytest.mark.parametrize("sides", [3, 4, 5])
+def test_a_thin_rod_is_reported_and_can_be_grown(sides):
+    turn = trimesh.transformations.rotation_matrix(0.7, (1, 2, 0))
+    rod = trimesh.creation.cylinder(0.004, 1.0, sides, transform=turn)
+    assert advised_resolution(rod, "wall thinner than a voxel", resolution=64) > 100
+    grown = sdfkit.bake(rod, resolution=64, thickness=0.1)
+    assert grown.volume == pytest.approx(np.pi * 0.05**2 + 4 / 3 * np.pi * 0.05**3, rel=0.15)  # a capsule
+
+
+def test_a_speck_beside_a_large_part_is_reported():
+    mesh = boxes([(0, 0, 0), (1, 1, 1)], [(1.035, 0.51, 0.51), (1.04, 0.515, 0.515)], [(1.5, 0, 0), (1.7, 0.2, 0.2)])
+    assert advised_resolution(mesh, "vanished", resolution=64) > 1.7 / 0.005
+
+
+def test_a_tolerance_keeps_a_shell():
+    field = sdfkit.bake(QUAD, tolerance=0.002, thickness=0.01, interior="shell")
+    assert field.volume == pytest.approx(0.01, rel=0.03)
+    field = sdfkit.bake(QUAD, tolerance=0.004, interior="shell")
+    assert -0.004001 <= field.distance([0.3, 0.4, 0]) < 0
+
+
+def test_a_shell_with_no_padding_is_reported():
+    with pytest.warns(SdfkitWarning, match="cuts through the shell"):
+        sdfkit.bake(QUAD, resolution=32, padding=0, interior="shell")

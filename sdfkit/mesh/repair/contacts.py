@@ -18,7 +18,7 @@ wp.set_module_options(KERNEL_OPTIONS)
 _SMOOTH = 0.95  # the cosine between two faces at a manifold vertex, above which they are taken not to cross
 _PILOT = 128  # leaves that are searched first, to see what kind of mesh it is
 _CRUMPLED = 0.2  # if this share of them has contacts, faces cross at any angle, and none is taken on trust
-_SNARLED = 400  # contacts for each leaf: with so many, the pieces would outnumber the faces by thousands
+_SNARLED = 1000  # contacts for each leaf: with so many, the pieces would outnumber the faces by thousands
 _GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
 _ROUNDING = 0.02  # of `touching`: about twenty steps of float32
 _POINT = 8.0  # times `touching`: a shorter contact at a shared vertex is only that vertex

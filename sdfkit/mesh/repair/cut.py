@@ -1,5 +1,6 @@
 """Cut triangles into convex pieces that no given segment crosses: a binary partition of all of them at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from sdfkit.mesh.repair.arrays import (
     Ints,
     dot,
     following,
+    group,
     least_of_each,
     sort_with_order,
     spread,
@@ -19,6 +21,7 @@ from sdfkit.mesh.repair.arrays import (
     unit,
 )
 
+_FEW_PARTS = 2  # that cross a piece: with no more, cutting it is cheaper than asking whether it is hidden
 _CROWD = 8  # segments in a piece, above which it is worth looking for a cut that halves them
 # Cutting stops at so many pieces, and so many more for each triangle: n faces that all cross would make n cubed.
 _MOST_PIECES, _MOST_FOR_EACH = 200_000, 30
@@ -47,10 +50,19 @@ class Pieces:
         return self.corners[np.stack([first, first + place + 1, first + place + 2], axis=1)], piece
 
 
-def cut(triangles: Floats, targets: Ints, segments: Floats, tolerance: float) -> Pieces:
+def cut(
+    triangles: Floats,
+    targets: Ints,
+    segments: Floats,
+    parts: Ints,
+    tolerance: float,
+    hidden: Callable[[Pieces, tuple[Ints, Ints]], Flags],
+) -> Pieces:
     """Cut `triangles` (n, 3, 3) along `segments` (m, 2, 3), each of which lies in the plane of its target.
 
-    What is within `tolerance` of a cut or an edge needs no cut of its own.
+    What is within `tolerance` of a cut or an edge needs no cut of its own. Each segment comes from one of the `parts`.
+    Nor do the crowded pieces that are `hidden`, which is told each piece's number with each part that still crosses it.
+    Where many parts overlap, that spares nearly all the cuts.
     """
     u = unit(triangles[:, 1] - triangles[:, 0])
     v = np.cross(unit(area_vectors(triangles)), u)
@@ -60,15 +72,20 @@ def cut(triangles: Floats, targets: Ints, segments: Floats, tolerance: float) ->
         offsets = points - triangles[owners, 0]
         return dot(offsets, u[owners]) + 1j * dot(offsets, v[owners])
 
+    def in_space(sources: Ints, sizes: Ints, corners: np.ndarray) -> Pieces:
+        owners = np.repeat(sources, sizes)
+        points = triangles[owners, 0] + corners.real[:, None] * u[owners] + corners.imag[:, None] * v[owners]
+        return Pieces(sources, sizes, points)
+
     sources = np.arange(len(triangles))  # of the pieces that are still to be cut
     owners = np.repeat(sources, 3)
     corners = flatten(triangles.reshape(-1, 3), owners)
-    lines = _Lines(targets, flatten(segments[:, 0], targets), flatten(segments[:, 1], targets))
+    lines = _Lines(targets, flatten(segments[:, 0], targets), flatten(segments[:, 1], targets), parts)
     for k in range(3):
         tails, heads = corners[k::3], corners[(k + 1) % 3 :: 3]
         lines = lines.split(tails, _direction(heads - tails), tolerance)
         left = lines.pieces % 2 == 0
-        lines = _Lines(lines.pieces[left] // 2, lines.tails[left], lines.heads[left])
+        lines = _Lines(lines.pieces[left] // 2, lines.tails[left], lines.heads[left], lines.parts[left])
 
     done = []
     room = _MOST_PIECES + _MOST_FOR_EACH * len(triangles)
@@ -76,21 +93,24 @@ def cut(triangles: Floats, targets: Ints, segments: Floats, tolerance: float) ->
         busy = np.bincount(lines.pieces, minlength=len(sources)) > 0
         sizes = np.bincount(owners, minlength=len(sources))
         busy &= (sizes > 2) & (room > len(sources))
+        distinct = group(lines.pieces, lines.parts)[1]
+        crowded = busy & (np.bincount(lines.pieces[distinct], minlength=len(sources)) > _FEW_PARTS)
+        if crowded.any():
+            distinct = distinct[crowded[lines.pieces[distinct]]]
+            crossed = (np.cumsum(crowded) - 1)[lines.pieces[distinct]], lines.parts[distinct]
+            busy[crowded] = ~hidden(in_space(sources[crowded], sizes[crowded], corners[crowded[owners]]), crossed)
         finished = ~busy & (sizes > 2)
         done.append((sources[finished], sizes[finished], corners[finished[owners]]))
         room -= int(finished.sum())
         if not busy.any():
             break
         number, live = np.cumsum(busy) - 1, busy[lines.pieces]
-        lines = _Lines(number[lines.pieces[live]], lines.tails[live], lines.heads[live])
+        lines = _Lines(number[lines.pieces[live]], lines.tails[live], lines.heads[live], lines.parts[live])
         origins, directions = _choose_cuts(lines, tolerance)
         owners, corners = _split_polygons(number[owners[busy[owners]]], corners[busy[owners]], origins, directions)
         lines, sources = lines.split(origins, directions, tolerance), np.repeat(sources[busy], 2)
 
-    sources, sizes, corners = (np.concatenate(each) for each in zip(*done, strict=True))
-    owners = np.repeat(sources, sizes)
-    points = triangles[owners, 0] + corners.real[:, None] * u[owners] + corners.imag[:, None] * v[owners]
-    return Pieces(sources, sizes, points)
+    return in_space(*(np.concatenate(each) for each in zip(*done, strict=True)))
 
 
 def _direction(along: np.ndarray) -> np.ndarray:
@@ -108,6 +128,7 @@ class _Lines:
     pieces: Ints
     tails: np.ndarray
     heads: np.ndarray
+    parts: Ints
 
     def offsets(self, origins: np.ndarray, directions: np.ndarray) -> tuple[Floats, Floats]:
         line = origins[self.pieces], directions[self.pieces]
@@ -123,7 +144,7 @@ class _Lines:
             crossing = tails + (heads - tails) * (tail / np.where(tail == head, 1.0, tail - head))
             tails, heads = np.where(tail < 0, crossing, tails), np.where(head < 0, crossing, heads)
             long = np.abs(heads - tails) > tolerance
-            halves.append((2 * self.pieces[there[long]] + side, tails[long], heads[long]))
+            halves.append((2 * self.pieces[there[long]] + side, tails[long], heads[long], self.parts[there[long]]))
         return _Lines(*(np.concatenate(each) for each in zip(*halves, strict=True)))
 
     def fuller_side(self, origins: np.ndarray, directions: np.ndarray, tolerance: float) -> Floats:

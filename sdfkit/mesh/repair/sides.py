@@ -22,6 +22,7 @@ wp.set_module_options(KERNEL_OPTIONS)
 _TILT = np.sqrt([2.0, 3.0, 5.0]) / 100.0  # off the normal, so that no ray of a regular model meets an edge
 _PARALLEL = 0.9  # the cosine above which a face that touches the point is a second copy of the surface there
 _TALLIES = 32  # parts round a point that are counted apart; any more are taken not to fold
+_NONE = np.empty(0, np.int64), np.empty(0, np.int64)
 
 if TYPE_CHECKING:
     _Tallies = Any
@@ -52,6 +53,14 @@ def _crossing(triangle: wp.mat33, origin: wp.vec3d, direction: wp.vec3d) -> wp.v
     return wp.vec2(float(wp.dot(normal, a) / cosine), float(cosine))
 
 
+@wp.func
+def _holds(values: wp.array[int], first: int, end: int, value: int) -> bool:
+    found = bool(False)
+    for k in range(first, end):
+        found = found or values[k] == value
+    return found
+
+
 @wp.kernel
 def _cast(
     start: int,
@@ -62,6 +71,8 @@ def _cast(
     origins: wp.array[wp.vec3d],
     directions: wp.array[wp.vec3d],
     asked: wp.array[wp.vec2i],  # the one part to count, or -1 for all; the triangle that the point is on
+    starts: wp.array[int],  # of each point's run of `ignored`
+    ignored: wp.array[int],  # parts that do not count
     sides_out: wp.array[wp.vec3i],
 ) -> None:
     i = start + wp.tid()
@@ -92,7 +103,7 @@ def _cast(
             if part.first == 0 or (only >= 0 and label[0] != only) or not overlaps(part, p, p):
                 continue
             hit = _crossing(tree.triangles[index], origins[i], directions[i])
-            if hit[1] == 0.0 or hit[0] < -touching:
+            if hit[1] == 0.0 or hit[0] < -touching or _holds(ignored, starts[i], starts[i + 1], label[0]):
                 continue
             back = wp.where(hit[1] > 0.0, 1, -1)
             front = wp.where(hit[0] > touching, back, 0)
@@ -132,10 +143,18 @@ class Prober:
         slots[self.tree.order] = np.arange(len(slots))
         return slots
 
-    def probe(self, roles: Ints, triangles: Ints, points: Floats | None = None, only: Ints | int = -1) -> Sides:
+    def probe(
+        self,
+        roles: Ints,
+        triangles: Ints,
+        points: Floats | None = None,
+        only: Ints | int = -1,
+        ignored: tuple[Ints, Ints] = _NONE,
+    ) -> Sides:
         """At `points`, or within each of `triangles`. A part's role is 1 for a solid, -1 for a cavity, 0 for neither.
 
-        `only` names, for each point, the one part that counts.
+        `only` names, for each point, the one part that counts. `ignored` pairs points, in order, with parts that
+        do not.
         """
         workers, closed = self.workers, self.closed
         if points is None:
@@ -154,6 +173,8 @@ class Prober:
             workers.array(points, wp.vec3d),
             workers.array(unit(unit(closed.area_vectors[triangles]) + _TILT), wp.vec3d),
             workers.array(np.stack(np.broadcast_arrays(only, self._slots[triangles]), axis=1), wp.vec2i),
+            workers.array(np.searchsorted(ignored[0], np.arange(len(points) + 1)), wp.int32),
+            workers.array(ignored[1], wp.int32),
             sides,
             grain=64,
         )

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, dot, least_of_each, sum_by, unit
 from sdfkit.mesh.repair.contacts import Contacts
-from sdfkit.mesh.repair.cut import cut
+from sdfkit.mesh.repair.cut import Pieces, cut
 from sdfkit.mesh.repair.holes import Closed
 from sdfkit.mesh.repair.roles import SHEET
 from sdfkit.mesh.repair.sides import Prober
@@ -39,6 +39,7 @@ def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Un
         fates = np.array([[LOOSE, KEPT], [TURNED, BURIED]])[sides.front.astype(int), sides.back.astype(int)]
         sheet = roles[closed.parts[triangles]] == SHEET
         fates[np.where(sheet, fates != LOOSE, ~sides.first)] = BURIED
+        fates[(roles[closed.parts[triangles]] < 0) & (fates == LOOSE)] = BURIED  # one cavity's wall within another
         fates[(triangles >= closed.given) & (sheet | (fates == LOOSE))] = UNUSED
         return fates
 
@@ -56,7 +57,15 @@ def unite(closed: Closed, prober: Prober, roles: Ints, contacts: Contacts) -> Un
     segments, contact = _borders(closed, contacts)
     segment, side = np.nonzero(affected[contact])
     targets = (np.cumsum(touched) - 1)[contacts.pairs[contact[segment], side]]
-    pieces = cut(closed.triangles[chosen].astype(np.float64), targets, segments[segment], 0.5 * closed.surface.touching)
+    cutters = closed.parts[contacts.pairs[contact[segment], 1 - side]]
+
+    def hidden(pieces: Pieces, crossed: tuple[Ints, Ints]) -> Flags:
+        """Buried all over by parts that do not cross it, with no cavity among those that do."""
+        sides = prober.probe(roles, chosen[pieces.triangles], pieces.inner_points, ignored=crossed)
+        return sides.front & sides.back & (sum_by(crossed[0], roles[crossed[1]] < 0) == 0)
+
+    whole = closed.triangles[chosen].astype(np.float64)
+    pieces = cut(whole, targets, segments[segment], cutters, 0.5 * closed.surface.touching, hidden)
     sources = chosen[pieces.triangles]
     piece_fates = judge(sources, pieces.inner_points)
 
