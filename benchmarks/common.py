@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import ctypes
 import math
 import os
 import platform
@@ -46,6 +47,7 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
 def _bake_alone(mesh: tuple[np.ndarray, np.ndarray], repeats: int, options: dict[str, Any]) -> dict[str, Any]:
     sdfkit.bake(arrays(THREE[0]), resolution=32, device="cpu", layout="sparse")  # imports and loads the kernels
     sdfkit.bake(arrays(THREE[0]), resolution=32, device="cpu")
+    ctypes.CDLL(None).malloc_trim(0)  # or the bake would reuse what those freed, and seem to take nothing
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = psutil.Process().memory_info().rss
     seconds, field = timed(lambda: sdfkit.bake(mesh, device="cpu", **options), repeats)

@@ -16,7 +16,7 @@ def torus(sections: int) -> tuple[np.ndarray, np.ndarray]:
 
 def rows() -> Iterator[list[object]]:
     bunny = arrays(THREE[0])
-    cases = [("Bunny", bunny, resolution, None) for resolution in (119, 256, 552)]
+    cases = [("Bunny", bunny, resolution, None) for resolution in (128, 256, 552)]
     cases += [("Bunny", bunny, 256, threads) for threads in {1} - {os.cpu_count()}]
     cases += [("Torus", torus(sections), 256, None) for sections in (160, 506, 1600)]
     for name, mesh, resolution, threads in cases:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.repair.arrays import Floats, Ints, following, group, spread, sum_by
 from sdfkit.mesh.repair.surface import Surface
 
@@ -45,7 +46,7 @@ def find_loops(surface: Surface, parts: Ints) -> tuple[Loops, Ints]:
     nodes = group(np.tile(parts[sides // 3], 2), np.concatenate([surface.heads[sides], surface.tails[sides]]))[0]
     steps, sizes = _cycles(nodes[: len(sides)], nodes[len(sides) :])
     faces = sides[steps] // 3
-    loops = Loops(sizes, surface.heads[sides[steps]], surface.area_vectors[faces])
+    loops = Loops(sizes, surface.heads[sides[steps]], area_vectors(surface.points[surface.faces[faces]]))
     return loops, parts[faces[loops.starts]]
 
 
