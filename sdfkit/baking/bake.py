@@ -126,7 +126,7 @@ def _used(
     if not used.all():
         vertices, faces = vertices[used], (np.cumsum(used, dtype=np.int32) - 1)[faces]
     with np.errstate(over="ignore"):
-        return vertices * scale, faces
+        return vertices if scale == 1 else vertices * scale, faces
 
 
 def _box_of(vertices: npt.NDArray[np.float64], options: Options, name: str) -> Box:

@@ -4,7 +4,7 @@ Warp's own tree answers one point at a time. This one is open, so that a packet 
 rays, can share one walk. It is the radix tree of the triangles' Morton codes (Karras 2012): each node owns a run of
 the sorted triangles, and can find that run without its parent.
 
-Node 0 is the root. The node that splits its run after triangle `s` has its children at `2 s + 2` and `2 s + 3`.
+Node 0 is the root, and node 1 is unused. The two children of a node follow each other, from an even number.
 """
 
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class TreeData:
 class Tree:
     data: TreeData
     order: npt.NDArray[np.int32]  # for each triangle of the tree, its number in the input
-    runs: Any  # for each node, its first and last triangle; (0, -1) in a slot that no node uses
+    runs: Any  # for each node, its first and last triangle; (0, -1) for node 1
 
 
 @wp.func
@@ -144,10 +144,26 @@ def _run_end(keys: wp.array[wp.int64], at: int, direction: int, difference: wp.i
     return end
 
 
-@wp.func
-def _make_node(
-    keys: wp.array[wp.int64], triangles: wp.array[wp.mat33], blocks: wp.array[Node], first: int, last: int
-) -> Node:
+@wp.kernel
+def _find_runs(start: int, keys: wp.array[wp.int64], runs_out: wp.array[wp.vec2i]) -> None:
+    """The run of triangles that is divided after each one. It is a node only if it is too long for a leaf."""
+    split = start + wp.tid()
+    difference = keys[split] ^ keys[split + 1]
+    runs_out[split] = wp.vec2i(_run_end(keys, split, -1, difference), _run_end(keys, split + 1, 1, difference))
+
+
+@wp.kernel
+def _make_nodes(
+    start: int,
+    keys: wp.array[wp.int64],
+    blocks: wp.array[Node],
+    runs: wp.array[wp.vec2i],
+    children: wp.array[int],  # for each split, the first of the two nodes that it makes
+    tree_out: TreeData,
+) -> None:
+    number = start + wp.tid()
+    first = runs[number][0]
+    last = runs[number][1]
     lower = wp.vec3(wp.inf)
     upper = wp.vec3(-wp.inf)
     i = int(first)
@@ -157,41 +173,30 @@ def _make_node(
             upper = larger3(upper, blocks[i // BLOCK].upper)
             i += BLOCK
         else:
-            lower = smaller3(lower, lower_corner(triangles[i]))
-            upper = larger3(upper, upper_corner(triangles[i]))
+            lower = smaller3(lower, lower_corner(tree_out.triangles[i]))
+            upper = larger3(upper, upper_corner(tree_out.triangles[i]))
             i += 1
     if last - first < LEAF:
-        return Node(lower, first, upper, last - first + 1)
+        tree_out.nodes[number] = Node(lower, first, upper, last - first + 1)
+        return
     difference = keys[first] ^ keys[last]
     bit = int(0)
     while (difference >> wp.int64(bit + 1)) != wp.int64(0):
         bit += 1
-    return Node(
-        lower, 2 * _run_end(keys, first, 1, difference) + 2, upper, -3 + (bit + 3 * _CODE_BITS - _INDEX_BITS) % 3
-    )
+    axis = 2 - (bit + 3 * _CODE_BITS - _INDEX_BITS) % 3
+    tree_out.nodes[number] = Node(lower, children[_run_end(keys, first, 1, difference)], upper, -1 - axis)
 
 
-@wp.kernel
-def _link_nodes(
-    start: int, keys: wp.array[wp.int64], blocks: wp.array[Node], tree_out: TreeData, runs_out: wp.array[wp.vec2i]
-) -> None:
-    split = start + wp.tid()
-    slot = int(0)
-    left = wp.vec2i(0, split)  # the last item has no split, and makes the root
-    right = wp.vec2i(0, -1)
-    if split < keys.shape[0] - 1:
-        slot = 2 * split + 2
-        difference = keys[split] ^ keys[split + 1]
-        left = wp.vec2i(_run_end(keys, split, -1, difference), split)
-        right = wp.vec2i(split + 1, _run_end(keys, split + 1, 1, difference))
-        if right[1] - left[0] < LEAF:
-            left = wp.vec2i(0, -1)
-            right = left
-    for side in range(2):
-        run = wp.where(side == 0, left, right)
-        runs_out[slot + side] = run
-        if run[1] >= 0:
-            tree_out.nodes[slot + side] = _make_node(keys, tree_out.triangles, blocks, run[0], run[1])
+def _number_nodes(workers: Workers, keys: Any) -> tuple[Any, Any]:
+    """The run of each node, and the first child of each split."""
+    found = workers.empty(len(keys) - 1, wp.vec2i)
+    workers.run(_find_runs, len(found), keys, found, grain=4096)
+    firsts, lasts = found.numpy().reshape(-1, 2).T
+    divided = lasts - firsts >= LEAF
+    splits = np.flatnonzero(divided)
+    pairs = np.stack([firsts[splits], splits, splits + 1, lasts[splits]], axis=1)
+    runs = np.concatenate([[(0, len(keys) - 1), (0, -1)], pairs.reshape(-1, 2)])
+    return workers.array(runs, wp.vec2i), workers.array(2 * np.cumsum(divided, dtype=np.int32), wp.int32)
 
 
 def build_tree(workers: Workers, triangles: npt.NDArray[np.float32]) -> Tree:
@@ -200,15 +205,17 @@ def build_tree(workers: Workers, triangles: npt.NDArray[np.float32]) -> Tree:
     source = workers.array(triangles, wp.mat33)
     keys = workers.empty(count, wp.int64)
     workers.run(_make_keys, count, source, 2**_CODE_BITS / (float(triangles.max()) + 1.0), keys, grain=8192)
-    sorted_keys = np.sort(keys.numpy())
+    sorted_keys = keys.numpy()
+    sorted_keys.sort()
+    keys = workers.array(sorted_keys, wp.int64)
     order = (sorted_keys & (2**_INDEX_BITS - 1)).astype(np.int32)
+    runs, children = _number_nodes(workers, keys)
 
     data = TreeData()
-    data.nodes = workers.empty(2 * count, Node)
+    data.nodes = workers.empty(len(runs), Node)
     data.triangles = workers.empty(count, wp.mat33)
     data.facets = workers.empty(count, Facet)
     blocks = workers.empty(-(-count // BLOCK), Node)
-    runs = workers.empty(2 * count, wp.vec2i)
     workers.run(_sort_blocks, len(blocks), source, workers.array(order, wp.int32), data, blocks, grain=32)
-    workers.run(_link_nodes, count, workers.array(sorted_keys, wp.int64), blocks, data, runs, grain=2048)
+    workers.run(_make_nodes, len(runs), keys, blocks, runs, children, data, grain=1024)
     return Tree(data, order, runs)

@@ -176,6 +176,7 @@ def _bound(start: int, triangles: wp.array[wp.mat33], boxes_out: wp.array[Node])
 def _search_leaves(
     start: int,
     tree: TreeData,
+    runs: wp.array[wp.vec2i],
     boxes: wp.array[Node],
     labels: wp.array[_Label],
     leaves: wp.array[int],
@@ -196,7 +197,7 @@ def _search_leaves(
         depth -= 1
         node = tree.nodes[stack[depth]]
         if node.count < 0:
-            later = int(node.first // 2 > leaf.first)  # whether the left child reaches the leaf's triangles
+            later = int(runs[node.first][1] >= leaf.first)  # whether the left child reaches the leaf's triangles
             stack[depth] = node.first
             depth += later & _overlap(leaf_box, tree.nodes[node.first])
             stack[depth] = node.first + 1
@@ -215,8 +216,7 @@ def _search_leaves(
     counts_out[item] = count
 
 
-def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts | None:
-    """None if there are too many to handle. `tree` is over `closed.triangles`; `sheet` marks parts that cut nothing."""
+def _label(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Any:
     kinds = np.full(closed.part_count, _PLAIN, np.int32)
     kinds[closed.parts[closed.surface.edges.crowded // 3]] = _TANGLED
     kinds[sheet] = _SHEET
@@ -224,20 +224,25 @@ def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) ->
     rows[:, :3], rows[:, 3], rows[:, 4] = closed.faces, closed.parts, kinds.take(closed.parts)
     rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], _TANGLED)
     records = rows.take(tree.order, axis=0).view(cast(Any, _Label).numpy_dtype()).reshape(-1)
-    labels = wp.array(records, _Label, device=workers.device)
-    boxes = workers.empty(len(rows), Node)
-    workers.run(_bound, len(rows), tree.data.triangles, boxes, grain=8192)
+    return wp.array(records, _Label, device=workers.device)
+
+
+def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts | None:
+    """None if there are too many to handle. `tree` is over `closed.triangles`; `sheet` marks parts that cut nothing."""
+    labels = _label(workers, closed, tree, sheet)
+    boxes = workers.empty(len(labels), Node)
+    workers.run(_bound, len(labels), tree.data.triangles, boxes, grain=8192)
 
     def search(leaves: Ints, trusted: float, known: Ints | None = None) -> tuple[Ints, np.ndarray]:
         """The number of contacts of each leaf; and if those numbers are `known`, the contacts."""
         known = leaves[:0] if known is None else known
         counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(int(known.sum()), _Contact)
-        inputs = tree.data, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching, trusted
+        inputs = tree.data, tree.runs, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching, trusted
         offsets = workers.array(np.cumsum(known) - known, wp.int32)
         workers.run(_search_leaves, len(leaves), *inputs, offsets, counts, contacts, grain=_PILOT)
         return counts.numpy().copy(), contacts.numpy().copy()
 
-    leaves = np.flatnonzero((tree.runs.numpy()[:, 1] >= 0) & (tree.data.nodes.numpy()["count"] > 0))
+    leaves = np.flatnonzero(tree.data.nodes.numpy()["count"] > 0)
     pilot = search(leaves[:: -(-len(leaves) // _PILOT)], _SMOOTH)[0]
     if np.median(pilot) > _SNARLED:
         return None

@@ -57,7 +57,8 @@ class Closed:
     @cached_property
     def boxes(self) -> tuple[Floats, Floats]:
         """Of each part, with room for what touches it."""
-        lower, upper = boxes_by(np.repeat(self.parts, 3), self.triangles.reshape(-1, 3), self.part_count)
+        boxes = np.array([boxes_by(self.parts, self.triangles[:, k], self.part_count) for k in range(3)])
+        lower, upper = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
         return lower - 2.0 * self.surface.touching, upper + 2.0 * self.surface.touching
 
 

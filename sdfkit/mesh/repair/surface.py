@@ -47,6 +47,7 @@ class Surface:
         keys *= len(self.points)
         keys += np.maximum(self.tails, self.heads)
         keys, sides = sort_with_order(keys)
+        sides = sides.astype(np.int32)  # a mesh has at most 300 million, and these arrays are kept
         same = np.zeros(len(keys) + 3, bool)  # at i + 1: whether sorted side i is on the edge of the one before
         same[2:-2] = keys[1:] == keys[:-1]
         before, after = same[1:-2], same[2:-1]
