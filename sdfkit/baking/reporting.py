@@ -89,7 +89,7 @@ def _shell_warnings(done: Pass, box: Box) -> list[str]:
             f"{what} with no inside, and became a thin shell, {thickness:.3g} thick; set thickness to change that"
             + (", and interior 'shell' if it is meant" if done.solid.boundary is None else "")
         )
-    if options.thickness is None and options.padding == 0 and done.plan.reach < 1.0:
+    if options.thickness is None and options.padding == 0 and (options.reach or 0.0) < done.plan.voxel_size:
         warnings.append("with no padding, the edge of the grid cuts through the shell; give a padding or a thickness")
     if done.plan.thickness < 1.0:
         warnings.append(

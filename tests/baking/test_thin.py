@@ -122,6 +122,7 @@ def test_a_tolerance_keeps_a_shell():
     assert -0.004001 <= field.distance([0.3, 0.4, 0]) < 0
 
 
-def test_a_shell_with_no_padding_is_reported():
+@LAYOUTS
+def test_a_shell_with_no_padding_is_reported(layout):
     with pytest.warns(SdfkitWarning, match="cuts through the shell"):
-        sdfkit.bake(QUAD, resolution=32, padding=0, interior="shell")
+        sdfkit.bake(QUAD, resolution=32, padding=0, interior="shell", layout=layout)
