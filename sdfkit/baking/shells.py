@@ -8,7 +8,7 @@ from sdfkit.baking.body import Body
 from sdfkit.baking.walls import wall_thicknesses
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, gather_packet
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.batches import Floats, area_vectors
 from sdfkit.mesh.closest import none_within, search
 from sdfkit.mesh.repair.arrays import centroids, norm, unit
 from sdfkit.mesh.tree import Tree, TreeData
@@ -16,8 +16,6 @@ from sdfkit.mesh.tree import Tree, TreeData
 wp.set_module_options(KERNEL_OPTIONS)
 
 _MOST_PROBES = 100_000  # triangles
-
-Floats = npt.NDArray[np.float64]
 
 
 def _bisect(triangles: Floats, longest: float) -> Floats:

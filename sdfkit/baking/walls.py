@@ -11,7 +11,7 @@ from sdfkit.baking.signs import Signs, is_inside
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, unravel
 from sdfkit.compute.workers import Workers
 from sdfkit.field.cloud import sample_cloud
-from sdfkit.mesh.batches import area_vectors
+from sdfkit.mesh.batches import Floats, area_vectors
 from sdfkit.mesh.facet import facet_distance_sq
 from sdfkit.mesh.repair.arrays import centroids, unit
 from sdfkit.mesh.tree import Stack, Tree, TreeData, meets_ray, nearer_child
@@ -26,8 +26,6 @@ _RAYS = 2048  # spread over the surface by area
 _FEW = 4  # rays: so few find a fold in a scan, or the tip of a wedge
 _LOST = 3  # voxels: a piece of surface is lost if no sample this near is inside, or none is outside
 _SEEN, _FAINT, _UNSEEN = range(3)  # a triangle has an inside sample in its own cell, further off, or is lost
-
-Floats = npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True)
