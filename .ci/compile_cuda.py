@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 import warp as wp
 
 import sdfkit
-from sdfkit.compute.device import start_warp
+from sdfkit.compute.startup import start_warp
 
 
 def compile_module(name: str) -> int:

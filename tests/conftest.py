@@ -1,4 +1,4 @@
-"""Fixtures that run a test on each device present."""
+"""Fixtures that run a test on each device present, or with `--accelerator` on the simulated one."""
 
 import signal
 
@@ -6,7 +6,8 @@ import pytest
 import warp as wp
 from hypothesis import HealthCheck, settings
 
-from sdfkit.compute.device import start_warp
+import accelerator as simulated
+from sdfkit.compute.startup import start_warp
 from sdfkit.compute.workers import Workers
 
 start_warp()
@@ -23,11 +24,35 @@ settings.register_profile(
 settings.load_profile("sdfkit")
 
 
-@pytest.fixture(scope="session", params=[str(each) for each in wp.get_devices()])
-def device(request):
-    return request.param
+def pytest_addoption(parser):
+    parser.addoption(
+        "--accelerator",
+        choices=simulated.ORDERS,
+        help="make the simulated accelerator Warp's current device and the only one tested, with threads in this order",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        names = [simulated.NAME] if metafunc.config.getoption("accelerator") else map(str, wp.get_devices())
+        metafunc.parametrize("device", list(names), scope="session")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def current_device(request):
+    order = request.config.getoption("accelerator")
+    if order is None:
+        yield
+        return
+    with simulated.install().ordered(order), wp.ScopedDevice(simulated.NAME):
+        yield
 
 
 @pytest.fixture(scope="session")
 def workers(device):
     return Workers(device)
+
+
+@pytest.fixture(scope="session")
+def accelerator():
+    return simulated.install()

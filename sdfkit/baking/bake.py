@@ -1,10 +1,12 @@
 """`sdfkit.bake`."""
 
+import functools
 import warnings
 from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
+import warp as wp
 
 from sdfkit.baking.options import Options
 from sdfkit.baking.pipeline import Pass, run_pass
@@ -12,13 +14,14 @@ from sdfkit.baking.plan import Box, plan_grid
 from sdfkit.baking.progress import Progress
 from sdfkit.baking.reporting import make_report
 from sdfkit.baking.tolerance import refine
-from sdfkit.compute.memory import require_memory
+from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.memory import DeviceMemoryError, require_memory
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError, MeshError, SdfkitError, SdfkitWarning
-from sdfkit.field.cloud import Surface, sample_cloud
 from sdfkit.field.field import Field
-from sdfkit.field.mass import Mass, mass_of
-from sdfkit.field.report import Report
+from sdfkit.field.solid import measure_solid
+from sdfkit.mesh.formats.triangles import Triangles
+from sdfkit.mesh.indexed import IndexedMesh
 from sdfkit.mesh.source import MeshSource, name_of, triangles_of
 
 _BYTES_PER_TRIANGLE = 600  # for repair and the tree
@@ -62,13 +65,14 @@ def bake(
         layout: "dense", "sparse", or "auto", which is dense up to 512 cubed samples.
         points: The number of points in the surface cloud.
         seed: The seed of the surface cloud.
-        device: "cpu", "cuda", "cuda:1" and so on; by default a GPU if there is one.
+        device: "cpu", "cuda", "cuda:1" and so on; by default Warp's current device, which is a GPU if there is one.
         threads: CPU threads; by default one for each core. The result does not depend on it.
         progress: Called now and then with the name of a stage, and the fraction of the whole bake that is done.
 
     Raises:
         MeshError: The mesh cannot be read, or has no extent.
-        FieldError: The grid is past a limit, or does not fit in memory.
+        FieldError: The grid is past a limit, or does not fit in memory. A GPU that was not asked for and has too
+            little memory gives way to the CPU instead, with a warning.
         SdfkitError: An option makes no sense, or the device is absent.
     """
     options = Options(
@@ -91,7 +95,16 @@ def bake(
     workers.on_chunk = meter.on_chunk
     meter.stage("reading", 0.0, 0.0)
     try:
-        field = _bake(workers, mesh, options, meter)
+        triangles = _used(*triangles_of(mesh), options.scale)
+        try:
+            field, shortage = _bake(workers, triangles, name_of(mesh), options, meter), None
+        except DeviceMemoryError as error:
+            if device is not None:
+                raise FieldError(f"{error}; lower the resolution, free some memory, or use device 'cpu'") from None
+            shortage = str(error)
+        if shortage is not None:  # not in the handler, whose traceback holds on to the GPU's arrays
+            field = _bake(workers.host, triangles, name_of(mesh), options, meter)
+            warnings.warn(f"{shortage}, so the CPU was used", SdfkitWarning, stacklevel=2)
     except MemoryError:
         raise FieldError(f"the memory ran out while baking {name_of(mesh)}; lower the resolution") from None
     meter.finish()
@@ -100,21 +113,32 @@ def bake(
     return field
 
 
-def _bake(workers: Workers, mesh: MeshSource, options: Options, progress: Progress) -> Field:
-    vertices, faces = _used(*triangles_of(mesh), options.scale)
-    box = _box_of(vertices, options, name_of(mesh))
-    require_memory(_BYTES_PER_TRIANGLE * len(faces), f"a mesh of {len(faces):,} triangles", "simplify it")
-    require_memory(_BYTES_PER_POINT * options.points, f"a cloud of {options.points:,} points", "ask for fewer")
+def _bake(workers: Workers, triangles: Triangles, name: str, options: Options, progress: Progress) -> Field:
+    vertices, faces = triangles
+    box = _box_of(vertices, options, name)
+    mesh_bytes, cloud_bytes = _BYTES_PER_TRIANGLE * len(faces), _BYTES_PER_POINT * options.points
+    require_memory(mesh_bytes, f"a mesh of {len(faces):,} triangles", "simplify it")
+    require_memory(cloud_bytes, f"a cloud of {options.points:,} points", "ask for fewer")
+
+    @functools.cache
+    def uploaded() -> IndexedMesh:
+        return IndexedMesh(workers.array(vertices, wp.vec3d), workers.array(faces, wp.vec3i), box.upper)
 
     def bake_at(voxel_size: float) -> Pass:
+        plan = plan_grid(box, voxel_size)
+        workers.require_device_memory(plan.nbytes + mesh_bytes + cloud_bytes, f"baking {name}")
         progress.use(0.5 if options.tolerance else 0.97)
-        return run_pass(workers, vertices, faces, plan_grid(box, voxel_size), options, progress)
+        return run_pass(workers, uploaded(), plan, options, progress)
 
-    if options.tolerance is not None:
-        done = refine(bake_at, box, options.tolerance)
-    else:
-        done = bake_at(box.voxel_size_at(options.resolution) if options.resolution else options.voxel_size or 0.0)
-    return _field_of(done, make_report(workers, done, box, (vertices, faces)), options)
+    with outside_capture(workers.device):
+        if options.tolerance is not None:
+            done = refine(bake_at, box, options.tolerance)
+        else:
+            done = bake_at(box.voxel_size_at(options.resolution) if options.resolution else options.voxel_size or 0.0)
+        report, origin, size = make_report(workers, done, box, uploaded()), done.plan.origin, done.plan.voxel_size
+        surface, mass = measure_solid(workers, done.surface, origin, size, options.points, options.seed)
+    reach, device = done.plan.reach * size, str(workers.device)
+    return Field(done.samples, origin, size, surface=surface, mass=mass, report=report, reach=reach, device=device)
 
 
 def _used(
@@ -136,18 +160,3 @@ def _box_of(vertices: npt.NDArray[np.float64], options: Options, name: str) -> B
     if (lower == upper).all():
         raise MeshError(f"{name}: all its vertices are at one point, so it has no surface; export it again")
     return Box(lower, upper, options)
-
-
-def _field_of(done: Pass, report: Report, options: Options) -> Field:
-    """Add the cloud and the mass, which are found in voxels and scaled."""
-    origin, size = done.plan.origin, done.plan.voxel_size
-    cloud, mass = sample_cloud(done.surface, options.points, options.seed), mass_of(done.surface)
-    return Field(
-        done.samples,
-        origin,
-        size,
-        surface=Surface(origin + size * cloud.points, cloud.normals, size**2 * cloud.areas),
-        mass=Mass(size**3 * mass.volume, origin + size * mass.center, size**5 * mass.inertia),
-        report=report,
-        reach=done.plan.reach * size,
-    )

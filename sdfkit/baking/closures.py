@@ -4,12 +4,13 @@ Without it the field would jump there, from the distance to the gap's rim to min
 for each pair of neighbouring samples, halfway between them, so it is right to half a voxel.
 """
 
-import numpy as np
-import numpy.typing as npt
+from typing import Any
+
 import warp as wp
 
 from sdfkit.baking.signs import Signs, is_inside
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Packet, corner, shape_of, unravel
+from sdfkit.compute.primitives import gather
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK
 from sdfkit.mesh.closest import none_within, search
@@ -22,11 +23,24 @@ wp.set_module_options(KERNEL_OPTIONS)
 _LARGEST_STEP = 1.4
 
 
+@wp.func
+def _square_corner(sample: wp.vec3i, axis: int, u: float, v: float) -> wp.vec3:
+    """A corner of the square between a sample and the next along `axis`. `u` and `v` are along the two other axes."""
+    offset = wp.vec3(corner(4 >> axis)) + wp.vec3(corner(4 >> ((axis + 1) % 3))) * u
+    offset += wp.vec3(corner(4 >> ((axis + 2) % 3))) * v
+    return wp.max(wp.vec3(sample) + 0.5 * offset, wp.vec3(0.0))
+
+
 @wp.kernel
-def _find_jumps(
-    start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, places: wp.array[int], jumps_out: wp.array[wp.vec4i]
+def _close_jumps(
+    start: int,
+    tree: TreeData,
+    signs: Signs,
+    shape: wp.vec3i,
+    places: wp.array[wp.int64],
+    triangles_out: wp.array[wp.mat33],
 ) -> None:
-    """A jump is a sample, and an axis times two, plus one if the sample is inside."""
+    """Put two triangles at each change of sign in a brick that no triangle explains."""
     index = start + wp.tid()
     bricks = shape_of(signs.slots)
     brick = unravel(index, bricks)
@@ -37,7 +51,7 @@ def _find_jumps(
         even = even and signs.slots[beyond[0], beyond[1], beyond[2]] == slot
     if even:
         return
-    at = places[index]
+    at = int(places[index])
     for number in range(BRICK * BRICK * BRICK):
         sample = brick * BRICK + wp.vec3i(number >> 6, (number >> 3) & 7, number & 7)
         inside = is_inside(signs, sample)
@@ -55,19 +69,17 @@ def _find_jumps(
         squares = search(tree, packet, none_within(_LARGEST_STEP)).distance_sq
         for axis in range(3):
             if (changes >> axis) & 1 == 1 and wp.sqrt(squares[0]) + wp.sqrt(squares[axis + 1]) >= _LARGEST_STEP:
-                if jumps_out.shape[0] > 0:
-                    jumps_out[at] = wp.vec4i(sample[0], sample[1], sample[2], 2 * axis + wp.where(inside, 1, 0))
-                at += 1
-    places[index] = at
+                if triangles_out.shape[0] > 0:
+                    v = wp.where(inside, 1.0, -1.0)
+                    low = _square_corner(sample, axis, -1.0, -v)
+                    high = _square_corner(sample, axis, 1.0, v)
+                    triangles_out[at] = wp.matrix_from_rows(low, _square_corner(sample, axis, 1.0, -v), high)
+                    triangles_out[at + 1] = wp.matrix_from_rows(low, high, _square_corner(sample, axis, -1.0, v))
+                at += 2
+    places[index] = wp.int64(at)
 
 
-def find_closures(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> npt.NDArray[np.float32]:
-    """Triangles (n, 3, 3), wound outward: two for each square voxel of closure."""
+def find_closures(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> Any:
+    """Triangles that are wound outward: two for each square voxel of closure."""
     arguments = (boundary.data, signs, wp.vec3i(*shape))
-    jumps = workers.gather(_find_jumps, signs.slots.size, *arguments, dtype=wp.vec4i, grain=64).reshape(-1, 4)
-    axes, inside = np.divmod(jumps[:, 3], 2)
-    outward, u, v = (np.eye(3)[(axes + k) % 3] / 2 for k in range(3))
-    centres = jumps[:, :3] + outward
-    v[inside == 0] *= -1
-    a, b, c, d = centres - u - v, centres + u - v, centres + u + v, centres - u + v
-    return np.maximum(np.stack([a, b, c, a, c, d], axis=1).reshape(-1, 3, 3), 0).astype(np.float32)
+    return gather(workers, _close_jumps, signs.slots.size, *arguments, dtype=wp.mat33, grain=64)

@@ -9,7 +9,9 @@ from typing import Any
 
 import warp as wp
 
+from sdfkit.compute.distribution import Piece, Split, piece_of, share_rows
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, smaller
+from sdfkit.compute.primitives import gather, sort_keys
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.tree import Tree
 
@@ -40,9 +42,9 @@ def _fixed(coordinate: float) -> wp.int64:
 
 @wp.func
 def _cross_triangle(
-    triangle: wp.mat33, axis: int, shape: wp.vec3i, tiles: int, at: int, crossings_out: wp.array[wp.int64]
+    triangle: wp.mat33, piece: Piece, axis: int, shape: wp.vec3i, tiles: int, at: int, crossings_out: wp.array[wp.int64]
 ) -> int:
-    """Write the crossings along one axis from index `at`, if there is an array for them. Returns the next index."""
+    """Write a piece's crossings along one axis from index `at`, if there is an array for them. Returns the next one."""
     axes = across(axis)
     u = wp.vec3(triangle[0, axes[0]], triangle[1, axes[0]], triangle[2, axes[0]])
     v = wp.vec3(triangle[0, axes[1]], triangle[1, axes[1]], triangle[2, axes[1]])
@@ -65,7 +67,10 @@ def _cross_triangle(
     dV = wp.vec3l(V[2] - V[1], V[0] - V[2], V[1] - V[0]) * turn
     one = wp.int64(1 << _FRACTION_BITS)
     end = int(at)
-    for i in range(first_row, end_row):
+    share = share_rows(piece, end_row - first_row)
+    i = first_row + share.first - share.stride
+    while i + share.stride < end_row:
+        i += share.stride
         low = float(low_v)
         high = float(high_v)
         if high - low > 8.0:  # narrow the row to the triangle: the box of a long sliver is nearly all empty
@@ -75,7 +80,10 @@ def _cross_triangle(
                     low = wp.where(dU[k] > zero, larger(low, v[(k + 1) % 3] + rise - 0.5), low)
                     high = wp.where(dU[k] < zero, smaller(high, v[(k + 1) % 3] + rise + 0.5), high)
             low = smaller(low, high + 1.0)
-        for j in range(int(larger(low, 0.0) + 0.99), wp.min(int(larger(high, 0.0)) + 1, shape[axes[1]])):
+        end_column = wp.min(int(larger(high, 0.0)) + 1, shape[axes[1]])
+        j = int(larger(low, 0.0) + 0.99) + share.part - share.parts
+        while j + share.parts < end_column:
+            j += share.parts
             weights = wp.vec3l()
             misses = int(0)
             for k in range(3):
@@ -101,21 +109,26 @@ def _cross_triangle(
 def _cross_triangles(
     start: int,
     triangles: wp.array[wp.mat33],
+    split: Split,
     shape: wp.vec3i,
     tiles: int,
-    places: wp.array[int],
+    places: wp.array[wp.int64],
     crossings_out: wp.array[wp.int64],
 ) -> None:
-    index = start + wp.tid()
-    at = places[index]
+    """A thread takes a small triangle, or a piece of a large one."""
+    thread = start + wp.tid()
+    piece = piece_of(split, thread)
+    if piece.count == 0:
+        return
+    at = int(places[thread])
     for axis in range(3):
-        at = _cross_triangle(triangles[index], axis, shape, tiles, at, crossings_out)
-    places[index] = at
+        at = _cross_triangle(triangles[piece.item], piece, axis, shape, tiles, at, crossings_out)
+    places[thread] = wp.int64(at)
 
 
 def find_crossings(workers: Workers, tree: Tree, shape: tuple[int, ...], tiles: int) -> Any:
     """All crossings, sorted."""
-    arguments = (tree.data.triangles, wp.vec3i(*shape), tiles)
-    crossings = workers.gather(_cross_triangles, len(tree.order), *arguments, dtype=wp.int64, grain=256)
-    crossings.sort()
-    return workers.array(crossings, wp.int64)
+    split, threads = tree.split(shape)
+    arguments = (tree.data.triangles, split, wp.vec3i(*shape), tiles)
+    crossings = gather(workers, _cross_triangles, threads, *arguments, dtype=wp.int64, grain=32)
+    return sort_keys(workers, crossings, TILE_SHIFT + (3 * tiles**2).bit_length())

@@ -3,9 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
-
 from sdfkit.baking.accuracy import solid_error
 from sdfkit.baking.body import Body
 from sdfkit.baking.closures import find_closures
@@ -16,10 +13,11 @@ from sdfkit.baking.progress import Progress
 from sdfkit.baking.shells import cores_to_grow, shell_error
 from sdfkit.baking.sparse import bake_sparse, extended_shape
 from sdfkit.baking.vote import vote
-from sdfkit.baking.walls import lost_triangles
+from sdfkit.baking.walls import lost_areas
 from sdfkit.compute.workers import Workers
-from sdfkit.field.contour import zero_surface
+from sdfkit.field.contour import zero_triangles
 from sdfkit.field.layouts import Samples
+from sdfkit.mesh.indexed import IndexedMesh, in_voxels
 from sdfkit.mesh.repair.solid import Solid, repair
 from sdfkit.mesh.tree import Tree, build_tree
 
@@ -34,22 +32,15 @@ class Pass:
     solid: Solid
     body: Body
     samples: Samples
-    surface: npt.NDArray[Any]  # triangles (n, 3, 3) in voxels, for the cloud and the mass
+    surface: Any  # triangles in voxels, for the cloud and the mass
     doubtful: float  # the share of split votes
     patched: float  # square voxels of closure that the vote added
     error: float  # mesh units
 
 
-def run_pass(
-    workers: Workers,
-    vertices: npt.NDArray[np.float64],
-    faces: npt.NDArray[np.int32],
-    plan: Plan,
-    options: Options,
-    progress: Progress,
-) -> Pass:
+def run_pass(workers: Workers, mesh: IndexedMesh, plan: Plan, options: Options, progress: Progress) -> Pass:
     progress.stage("repairing", 0.0, 0.25)
-    solid = repair(workers, (vertices - plan.origin) / plan.voxel_size, faces, options.interior)
+    solid = repair(workers, in_voxels(workers, mesh, plan.origin, plan.voxel_size), options.interior)
 
     progress.stage("voting", 0.25, 0.35)
     body, doubtful, patched = _find_body(workers, solid, plan, options)
@@ -59,14 +50,13 @@ def run_pass(
 
     progress.stage("measuring", 0.9, 1.0)
     error = solid_error(workers, samples, body, _CLOSE_PROBES if options.tolerance else _PROBES)
-    surface = np.empty((0, 3, 3), np.float32)
+    surface = None
     if body.sheets is not None or not solid.sealed:  # the triangles do not bound the body, but the field does
-        points, corners = zero_surface(workers, samples)
-        surface = points.astype(np.float32)[corners]
+        surface = zero_triangles(workers, samples)
         if body.sheets is not None:
             error = max(error, shell_error(workers, body, surface) * plan.voxel_size)
-    if len(surface) == 0:
-        surface = next(tree for tree in (solid.boundary, solid.sheets) if tree).data.triangles.numpy()
+    if surface is None or len(surface) == 0:
+        surface = next(tree for tree in (solid.boundary, solid.sheets) if tree).data.triangles
     return Pass(plan, solid, body, samples, surface, doubtful, patched, error)
 
 
@@ -82,15 +72,13 @@ def _find_body(workers: Workers, solid: Solid, plan: Plan, options: Options) -> 
         closures = find_closures(workers, solid.boundary, votes.signs, plan.shape)
         body, patched = replace(body, boundary=_joined(workers, body.boundary, closures)), len(closures) / 2
     if options.thickness is not None:
-        lost = lost_triangles(workers, solid.boundary, votes.signs, plan.shape)
+        lost = lost_areas(workers, solid.boundary, votes.signs, plan.shape)
         cores = cores_to_grow(workers, solid.boundary, lost, plan.thickness)
         body = replace(body, sheets=_joined(workers, body.sheets, cores))
     return body, votes.doubtful, patched
 
 
-def _joined(workers: Workers, tree: Tree | None, more: npt.NDArray[np.floating]) -> Tree | None:
+def _joined(workers: Workers, tree: Tree | None, more: Any) -> Tree | None:
     if len(more) == 0:
         return tree
-    return build_tree(
-        workers, np.concatenate([more] if tree is None else [tree.data.triangles.numpy(), more], dtype="f")
-    )
+    return build_tree(workers, more if tree is None else workers.concatenate(tree.data.triangles, more))

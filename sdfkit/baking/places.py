@@ -1,14 +1,15 @@
 """Points that show where a bake's doubts lie. They are looked for only when there is a warning."""
 
 import numpy as np
+import warp as wp
 
 from sdfkit.baking.plan import Plan
 from sdfkit.compute.workers import Workers
 from sdfkit.field.cloud import sample_cloud
 from sdfkit.field.report import PLACES
 from sdfkit.mesh.batches import Floats
-from sdfkit.mesh.formats.triangles import Triangles
-from sdfkit.mesh.repair.nearest import nearest
+from sdfkit.mesh.distances import distances_to
+from sdfkit.mesh.indexed import IndexedMesh, corners_of, in_voxels
 from sdfkit.mesh.tree import Tree, build_tree
 
 _PROBES = 4096  # over a surface: the least hole that is warned of, 2% of it, gets eighty
@@ -16,17 +17,16 @@ _MOST = 1024  # of each kind: 25 kB in the file
 _OFF_MESH = 0.5  # voxels: a weld moves a face less than this
 
 
-def points_on(tree: Tree) -> Floats:
+def points_on(workers: Workers, tree: Tree) -> Floats:
     """In voxels, evenly by area."""
-    return sample_cloud(tree.data.triangles.numpy(), _PROBES, 0).points
+    return sample_cloud(workers, tree.data.triangles, _PROBES, 0).points
 
 
-def guessed_points(workers: Workers, boundary: Tree, mesh: Triangles, plan: Plan) -> Floats:
+def guessed_points(workers: Workers, boundary: Tree, mesh: IndexedMesh, plan: Plan) -> Floats:
     """Points of the boundary, in voxels, that have no triangle of the mesh near."""
-    vertices, faces = mesh
-    given = build_tree(workers, ((vertices - plan.origin) / plan.voxel_size).astype(np.float32).take(faces, axis=0))
-    points = points_on(boundary)
-    return points[nearest(workers, given, points, _OFF_MESH) < 0]
+    given = build_tree(workers, corners_of(workers, in_voxels(workers, mesh, plan.origin, plan.voxel_size)))
+    points = points_on(workers, boundary)
+    return points[distances_to(workers, given, workers.array(points, wp.vec3), _OFF_MESH).numpy() >= _OFF_MESH]
 
 
 def in_mesh_units(places: dict[str, Floats], plan: Plan) -> dict[str, Floats]:

@@ -29,6 +29,7 @@ class Plan:
     sparse: bool
     reach: float  # voxels
     thickness: float  # voxels, of a shell
+    nbytes: float  # what the grid takes while it is baked, not counting the bricks of a sparse one
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,11 @@ def plan_grid(box: Box, voxel_size: float) -> Plan:
     sparse = options.layout == "sparse"
     if options.layout == "auto":
         sparse = samples > _MOST_DENSE or dense_bytes > free_memory()
+    nbytes = np.ceil(counts / BRICK + 1).prod() * _BYTES_PER_BRICK if sparse else dense_bytes
     if sparse:
-        require_memory(np.ceil(counts / BRICK + 1).prod() * _BYTES_PER_BRICK, grid, coarser)
+        require_memory(nbytes, grid, coarser)
     elif options.layout == "dense":
         require_memory(dense_bytes, f"{grid}, stored dense,", f"{coarser}, or use the layout 'sparse'")
     reach = max(options.padding, (options.reach or 0.0) / voxel_size)
     thickness = _SHELL if options.thickness is None else options.thickness / voxel_size
-    return Plan((nx, ny, nz), origin, voxel_size, sparse, max(reach, BAND) if sparse else reach, thickness)
+    return Plan((nx, ny, nz), origin, voxel_size, sparse, max(reach, BAND) if sparse else reach, thickness, nbytes)

@@ -13,13 +13,13 @@ from sdfkit.compute.workers import Workers
 from sdfkit.field.report import Report
 from sdfkit.mesh.batches import Floats
 from sdfkit.mesh.defect import Defect
-from sdfkit.mesh.formats.triangles import Triangles
+from sdfkit.mesh.indexed import IndexedMesh
 
 _KEPT = 1.05  # voxels: a wall of one voxel has samples inside it all over, whichever way it is turned
 _VISIBLE_PATCH = 16  # square voxels
 
 
-def make_report(workers: Workers, done: Pass, box: Box, mesh: Triangles) -> Report:
+def make_report(workers: Workers, done: Pass, box: Box, mesh: IndexedMesh) -> Report:
     plan, solid, options = done.plan, done.solid, box.options
     defects, warnings = list(solid.defects), list(solid.warnings)
     places: dict[str, Floats] = {}  # in voxels
@@ -35,9 +35,9 @@ def make_report(workers: Workers, done: Pass, box: Box, mesh: Triangles) -> Repo
         thinnest = min(thinnest, plan.thickness)
         warnings += _shell_warnings(done, box)
         if solid.sheets is not None and options.interior != "shell":
-            places["sheet"] = points_on(solid.sheets)
+            places["sheet"] = points_on(workers, solid.sheets)
         elif plan.thickness < 1.0:
-            places.setdefault("thin", points_on(done.body.sheets))
+            places.setdefault("thin", points_on(workers, done.body.sheets))
     if done.patched:
         defects.append(Defect("square voxels of open gap", int(done.patched), "closed where the vote changes sign"))
     if done.patched > _VISIBLE_PATCH:
@@ -50,7 +50,7 @@ def make_report(workers: Workers, done: Pass, box: Box, mesh: Triangles) -> Repo
     if options.tolerance is not None and done.error > options.tolerance:
         warnings.append(f"the surface error is {done.error:.3g}, which is more than the tolerance; lower the tolerance")
     return Report(
-        triangles=len(mesh[1]),
+        triangles=len(mesh.faces),
         solver="exact" if plan.sparse else options.solver,
         interior="solid" if solid.sheets is None else "shell" if solid.boundary is None else "mixed",
         defects=defects,

@@ -1,16 +1,17 @@
 """Shells: the sheets that give a solid's thin walls a least thickness, and the error of a shell's surface."""
 
-import numpy as np
-import numpy.typing as npt
+from typing import Any
+
 import warp as wp
 
 from sdfkit.baking.body import Body
-from sdfkit.baking.walls import wall_thicknesses
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, gather_packet
+from sdfkit.baking.walls import wall_behind
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.lanes import KERNEL_OPTIONS, smaller
+from sdfkit.compute.primitives import gather
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.batches import Floats, area_vectors
-from sdfkit.mesh.closest import none_within, search
-from sdfkit.mesh.repair.arrays import centroids, norm, unit
+from sdfkit.mesh.areas import area_vector
+from sdfkit.mesh.distances import distances_to
 from sdfkit.mesh.tree import Tree, TreeData
 
 wp.set_module_options(KERNEL_OPTIONS)
@@ -18,48 +19,119 @@ wp.set_module_options(KERNEL_OPTIONS)
 _MOST_PROBES = 100_000  # triangles
 
 
-def _bisect(triangles: Floats, longest: float) -> Floats:
-    """Halve each triangle's longest edge until none is longer than `longest`."""
-    done = [triangles[:0]]
-    while len(triangles):
-        lengths = norm(np.roll(triangles, -1, axis=1) - triangles)
-        long = lengths.max(axis=1) > longest
-        done.append(triangles[~long])
-        order = (lengths[long].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        a, b, c = np.take_along_axis(triangles[long], order[:, :, None], axis=1).transpose(1, 0, 2)
-        triangles = np.concatenate([np.stack([a, (a + b) / 2, c], axis=1), np.stack([(a + b) / 2, b, c], axis=1)])
-    return np.concatenate(done)
-
-
-def cores_to_grow(workers: Workers, boundary: Tree, lost: Floats, thickness: float) -> Floats:
-    """Triangles halfway through every wall thinner than `thickness`, and the `lost` ones that are on no such wall."""
-
-    def pieces_of(triangles: Floats) -> tuple[Floats, Floats, Floats]:
-        pieces = _bisect(triangles.astype(np.float64), max(thickness, 2.0))
-        normals = unit(area_vectors(pieces))
-        return pieces, normals, wall_thicknesses(workers, boundary, centroids(pieces), normals, thickness)
-
-    pieces, normals, walls = pieces_of(boundary.data.triangles.numpy())
-    thin = walls < thickness
-    middles = np.maximum(pieces[thin] - (normals[thin] * walls[thin, None] / 2)[:, None], 0.0)
-    specks, _, walls = pieces_of(lost)
-    return np.concatenate([middles, specks[walls >= thickness]])
+@wp.struct
+class _Piece:
+    corners: wp.mat33
+    lost: bool  # its triangle left no trace in the signs
 
 
 @wp.kernel
-def _search_points(start: int, tree: TreeData, points: wp.array[wp.vec3], squares_out: wp.array[Lanes]) -> None:
+def _make_pieces(
+    start: int, triangles: wp.array[wp.mat33], lost_areas: wp.array[wp.float64], pieces_out: wp.array[_Piece]
+) -> None:
     i = start + wp.tid()
-    squares_out[i] = search(tree, gather_packet(points, i * LANES), none_within(wp.inf)).distance_sq
+    pieces_out[i] = _Piece(triangles[i], lost_areas[i] > wp.float64(0.0))
 
 
-def shell_error(workers: Workers, body: Body, surface: npt.NDArray[np.float32]) -> float:
-    """In voxels: how far the triangles of the field's zero `surface` are from the body's true one, at most."""
+@wp.kernel
+def _bisect(
+    start: int, pieces: wp.array[_Piece], longest: float, places: wp.array[wp.int64], halves_out: wp.array[_Piece]
+) -> None:
+    """Halve a piece's longest edge if that is longer than `longest`, and otherwise pass the piece on."""
+    i = start + wp.tid()
+    piece = pieces[i]
+    corners = piece.corners
+    lengths = wp.vec3()
+    for k in range(3):
+        lengths[k] = wp.length(corners[(k + 1) % 3] - corners[k])
+    first = int(wp.argmax(lengths))
+    a = corners[first]
+    b = corners[(first + 1) % 3]
+    c = corners[(first + 2) % 3]
+    halved = wp.max(lengths) > longest
+    at = int(places[i])
+    places[i] = places[i] + wp.int64(wp.where(halved, 2, 1))
+    if halves_out.shape[0] == 0:
+        return
+    if halved:
+        halves_out[at] = _Piece(wp.matrix_from_rows(a, 0.5 * (a + b), c), piece.lost)
+        halves_out[at + 1] = _Piece(wp.matrix_from_rows(0.5 * (a + b), b, c), piece.lost)
+    else:
+        halves_out[at] = piece
+
+
+@wp.kernel
+def _measure_walls(
+    start: int, tree: TreeData, pieces: wp.array[_Piece], thickness: float, walls_out: wp.array[float]
+) -> None:
+    i = start + wp.tid()
+    walls_out[i] = wall_behind(tree, pieces[i].corners, thickness)
+
+
+@wp.kernel
+def _place_cores(
+    start: int,
+    pieces: wp.array[_Piece],
+    walls: wp.array[float],
+    places: wp.array[wp.int64],
+    cores_out: wp.array[wp.mat33],
+) -> None:
+    """A piece on a thin wall moves to the wall's middle. A lost piece on no such wall stays where it is."""
+    i = start + wp.tid()
+    piece = pieces[i]
+    if walls[i] == wp.inf and not piece.lost:
+        return
+    if cores_out.shape[0] > 0:
+        shift = wp.vec3(wp.normalize(area_vector(piece.corners))) * wp.where(walls[i] == wp.inf, 0.0, 0.5 * walls[i])
+        core = wp.mat33()
+        for k in range(3):
+            core[k] = wp.max(piece.corners[k] - shift, wp.vec3(0.0))
+        cores_out[int(places[i])] = core
+    places[i] = places[i] + wp.int64(1)
+
+
+def cores_to_grow(workers: Workers, boundary: Tree, lost_areas: Any, thickness: float) -> Any:
+    """Triangles halfway through every wall thinner than `thickness`, and the lost ones that are on no such wall.
+
+    The host waits once for each round of bisection.
+    """
+    pieces, count = workers.empty(len(boundary), _Piece), 0
+    workers.run(_make_pieces, len(pieces), boundary.data.triangles, lost_areas, pieces, grain=8192)
+    while len(pieces) > count:
+        count = len(pieces)
+        pieces = gather(workers, _bisect, count, pieces, max(thickness, 2.0), dtype=_Piece, grain=4096)
+    walls = workers.empty(count, wp.float32)
+    workers.run(_measure_walls, count, boundary.data, pieces, thickness, walls, grain=128)
+    return gather(workers, _place_cores, count, pieces, walls, dtype=wp.mat33, grain=8192)
+
+
+@wp.kernel
+def _place_probes(start: int, triangles: wp.array[wp.mat33], points_out: wp.array[wp.vec3]) -> None:
+    """A corner and the centroid of each triangle."""
+    i = start + wp.tid()
+    triangle = triangles[i]
+    points_out[2 * i] = triangle[0]
+    points_out[2 * i + 1] = (triangle[0] + triangle[1] + triangle[2]) / 3.0
+
+
+@wp.kernel
+def _find_worst(
+    start: int, to_boundary: wp.array[float], to_sheets: wp.array[float], radius: float, peak_out: wp.array[float]
+) -> None:
+    i = start + wp.tid()
+    error = wp.abs(to_sheets[i] - radius)
+    if to_boundary.shape[0] > 0:
+        error = smaller(error, to_boundary[i])
+    raise_peak(peak_out, 0, error)
+
+
+def shell_error(workers: Workers, body: Body, surface: Any) -> float:
+    """In voxels: how far the triangles of the field's zero `surface` are from the true one of a body with sheets."""
+    if len(surface) == 0:
+        return 0.0
     some = surface[:: len(surface) // _MOST_PROBES + 1]
-    points = workers.array(np.stack([some[:, 0], centroids(some)], axis=1).reshape(-1, 3), wp.vec3)
-    errors = np.full(len(points), np.inf)
-    for tree, radius in ((body.boundary, 0.0), (body.sheets, body.radius)):
-        if tree is not None:
-            squares = workers.empty(-(-len(points) // LANES), Lanes)
-            workers.run(_search_points, len(squares), tree.data, points, squares, grain=32)
-            errors = np.minimum(errors, np.abs(np.sqrt(squares.numpy().reshape(-1)[: len(points)]) - radius))
-    return float(errors.max(initial=0.0))
+    points, peak = workers.empty(2 * len(some), wp.vec3), workers.zeros(1, wp.float32)
+    workers.run(_place_probes, len(some), some, points, grain=8192)
+    distances = (tree and distances_to(workers, tree, points) for tree in (body.boundary, body.sheets))
+    workers.run(_find_worst, len(points), *distances, body.radius, peak, grain=32768)
+    return float(peak.numpy()[0])

@@ -19,7 +19,7 @@ else:
 @wp.struct
 class Signs:
     slots: wp.array3d[int]  # for each brick: OUTSIDE or INSIDE if all of it is, and otherwise its row of `bits`
-    bits: wp.array[Bits]  # set inside
+    bits: wp.array2d[wp.uint64]  # a row is one `Bits`, set inside
 
 
 @wp.func
@@ -33,11 +33,20 @@ def single_bit(bit: int) -> wp.uint64:
 
 
 @wp.func
-def inside_bits(signs: Signs, brick: wp.vec3i) -> Bits:
+def inside_word(signs: Signs, brick: wp.vec3i, x: int) -> wp.uint64:
+    """One word of `inside_bits`."""
     slot = signs.slots[brick[0], brick[1], brick[2]]
     if slot >= 0:
-        return signs.bits[slot]
-    return Bits(wp.where(slot == INSIDE, ~wp.uint64(0), wp.uint64(0)))
+        return signs.bits[slot, x]
+    return wp.where(slot == INSIDE, ~wp.uint64(0), wp.uint64(0))
+
+
+@wp.func
+def inside_bits(signs: Signs, brick: wp.vec3i) -> Bits:
+    bits = Bits()
+    for x in range(BRICK):
+        bits[x] = inside_word(signs, brick, x)
+    return bits
 
 
 @wp.func
@@ -52,7 +61,5 @@ def row_signs(word: wp.uint64, y: int) -> Lanes:
 
 @wp.func
 def is_inside(signs: Signs, sample: wp.vec3i) -> bool:
-    slot = signs.slots[sample[0] >> 3, sample[1] >> 3, sample[2] >> 3]
-    if slot < 0:
-        return slot == INSIDE
-    return has_bit(signs.bits[slot][sample[0] & 7], (sample[1] & 7) * BRICK + (sample[2] & 7))
+    word = inside_word(signs, wp.vec3i(sample[0] >> 3, sample[1] >> 3, sample[2] >> 3), sample[0] & 7)
+    return has_bit(word, (sample[1] & 7) * BRICK + (sample[2] & 7))

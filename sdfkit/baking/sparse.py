@@ -10,12 +10,15 @@ import numpy as np
 import warp as wp
 
 from sdfkit.baking.body import Body
+from sdfkit.baking.dense import add_shell
 from sdfkit.baking.plan import Plan
 from sdfkit.baking.signs import Signs, inside_bits, is_inside, row_signs
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, larger, shape_of, smaller, unravel
 from sdfkit.compute.memory import require_memory
+from sdfkit.compute.primitives import exclusive_scan
+from sdfkit.compute.variants import Variants, cpu_kernel, gpu_kernel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, WIDEST_BAND, Brick, band_of_brick
+from sdfkit.eikonal.band import BRICK, CELLS, WIDEST_BAND, Brick, band_of_brick, band_of_cell, packet_in_brick
 from sdfkit.eikonal.exact import exact, search_brick
 from sdfkit.field.layouts import Shape, Sparse, block_counts
 from sdfkit.mesh.closest import none_within, search
@@ -27,6 +30,7 @@ wp.set_module_options(KERNEL_OPTIONS)
 # more no sign is lost on the way.
 _FADE = 5.0
 _BLOCK_RADIUS = 4.0 * 3.0**0.5
+_NEIGHBOURS = 7  # the blocks from which a brick takes its far samples
 
 
 @wp.struct
@@ -72,8 +76,10 @@ def _row_ends(corners: Lanes, x: int, y: int) -> wp.vec2:
 
 
 @wp.kernel
-def _choose_blocks(start: int, source: _Source, coarse: wp.array3d[float], chosen_out: wp.array3d[bool]) -> None:
-    block = unravel(start + wp.tid(), shape_of(coarse))
+def _choose_blocks(start: int, source: _Source, coarse: wp.array3d[float], flags_out: wp.array[int]) -> None:
+    """Flag the blocks that need a brick. `flags_out` has one half for the grid's blocks, and one for the extra ones."""
+    index = start + wp.tid()
+    block = unravel(index, shape_of(coarse))
     chosen = bool(False)
     if wp.min(wp.abs(_corners(coarse, block))) < source.width + _BLOCK_RADIUS:
         eighths = cube_packet(block * BRICK + wp.vec3i(BRICK // 4), BRICK // 2)  # their centres
@@ -82,7 +88,25 @@ def _choose_blocks(start: int, source: _Source, coarse: wp.array3d[float], chose
             if tree.nodes.shape[0] > 0:
                 within = source.width + float(k) * source.radius + 0.5 * _BLOCK_RADIUS
                 chosen = chosen or wp.max(search(tree, eighths, none_within(within)).facet) >= 0
-    chosen_out[block[0], block[1], block[2]] = chosen
+    extra = wp.min(shape_of(coarse) - block) == 1
+    flags_out[index] = wp.where(chosen and not extra, 1, 0)
+    flags_out[index + flags_out.shape[0] // 2] = wp.where(chosen and extra, 1, 0)
+
+
+@wp.kernel
+def _number_blocks(
+    start: int, ranks: wp.array[int], slots_out: wp.array3d[int], blocks_out: wp.array[wp.vec3i]
+) -> None:
+    """`ranks` is the scan of the flags, so the extra blocks get the last slots."""
+    index = start + wp.tid()
+    block = unravel(index, shape_of(slots_out))
+    slot = int(-1)
+    for half in range(2):
+        at = index + half * (ranks.shape[0] // 2)
+        slot = wp.where(ranks[at + 1] > ranks[at], ranks[at], slot)
+    slots_out[block[0], block[1], block[2]] = slot
+    if slot >= 0:
+        blocks_out[slot] = block
 
 
 @wp.func
@@ -119,7 +143,7 @@ def _faded(value: float, rough: float, width: float) -> float:
     return wp.where(share > 0.999, rough, value + sign * share * smaller(sign * (rough - value), overshoot))
 
 
-@wp.kernel
+@cpu_kernel
 def _fill_bricks(
     start: int,
     source: _Source,
@@ -141,6 +165,37 @@ def _fill_bricks(
             bricks_out[slot, row >> 3, row & 7, z] = wp.int16(steps[z])
 
 
+@gpu_kernel
+def _fill_cells(
+    start: int,
+    source: _Source,
+    coarse: wp.array3d[float],
+    blocks: wp.array[wp.vec3i],
+    step: float,
+    bricks_out: wp.array4d[wp.int16],
+) -> None:
+    thread = start + wp.tid()
+    slot = thread // CELLS
+    offset = packet_in_brick(thread % CELLS)
+    first = blocks[slot] * BRICK + offset
+    values = Lanes(source.width)
+    if source.boundary.nodes.shape[0] > 0:
+        squares = band_of_cell(source.boundary, first, source.width)
+        for lane in range(LANES):
+            sign = wp.where(is_inside(source.signs, first + corner(lane)), -1.0, 1.0)
+            values[lane] = sign * smaller(wp.sqrt(squares[lane]), source.width)
+    if source.sheets.nodes.shape[0] > 0:
+        squares = band_of_cell(source.sheets, first, source.width + source.radius)
+        for lane in range(LANES):
+            values[lane] = smaller(wp.sqrt(squares[lane]) - source.radius, values[lane])
+    corners = _corners(coarse, blocks[slot])
+    for lane in range(LANES):
+        at = offset + corner(lane)
+        ends = _row_ends(corners, at[0], at[1])
+        rough = wp.lerp(ends[0], ends[1], float(at[2]) / float(BRICK))
+        bricks_out[slot, at[0], at[1], at[2]] = wp.int16(wp.rint(_faded(values[lane], rough, source.width) / step))
+
+
 @wp.kernel
 def _fill_faces(
     start: int,
@@ -150,22 +205,30 @@ def _fill_faces(
     step: float,
     bricks: wp.array4d[wp.int16],
 ) -> None:
-    """The three far faces of a brick are the near faces of its neighbours."""
-    slot = start + wp.tid()
-    for lane in range(1, LANES):
-        beyond = corner(lane)
-        block = blocks[slot] + beyond
-        other = slots[block[0], block[1], block[2]]
+    """The far faces, edges and corner of a brick are samples of its seven neighbours. A thread takes one neighbour."""
+    thread = start + wp.tid()
+    slot = thread // _NEIGHBOURS
+    beyond = corner(1 + thread % _NEIGHBOURS)
+    block = blocks[slot] + beyond
+    other = slots[block[0], block[1], block[2]]
+    corners = Lanes()
+    if other < 0:
         corners = _corners(coarse, block)
-        for x in range(wp.where(beyond[0] == 1, 1, BRICK)):
-            for y in range(wp.where(beyond[1] == 1, 1, BRICK)):
-                ends = _row_ends(corners, x, y)
-                for z in range(wp.where(beyond[2] == 1, 1, BRICK)):
-                    if other >= 0:
-                        value = bricks[other, x, y, z]
-                    else:
-                        value = wp.int16(wp.rint(wp.lerp(ends[0], ends[1], float(z) / float(BRICK)) / step))
-                    bricks[slot, x + BRICK * beyond[0], y + BRICK * beyond[1], z + BRICK * beyond[2]] = value
+    for x in range(wp.where(beyond[0] == 1, 1, BRICK)):
+        for y in range(wp.where(beyond[1] == 1, 1, BRICK)):
+            ends = _row_ends(corners, x, y)
+            for z in range(wp.where(beyond[2] == 1, 1, BRICK)):
+                if other >= 0:
+                    value = bricks[other, x, y, z]
+                else:
+                    value = wp.int16(wp.rint(wp.lerp(ends[0], ends[1], float(z) / float(BRICK)) / step))
+                bricks[slot, x + BRICK * beyond[0], y + BRICK * beyond[1], z + BRICK * beyond[2]] = value
+
+
+@wp.kernel
+def _scale_nodes(start: int, factor: float, coarse: wp.array[float]) -> None:
+    i = start + wp.tid()
+    coarse[i] = coarse[i] * factor
 
 
 def _coarse_grid(workers: Workers, body: Body, shape: tuple[int, ...]) -> Any:
@@ -174,12 +237,11 @@ def _coarse_grid(workers: Workers, body: Body, shape: tuple[int, ...]) -> Any:
         exact(workers, tree, 1.0, values, spacing=BRICK)
         return values
 
-    shell = np.inf if body.sheets is None else distances(body.sheets).numpy() - body.radius
-    if body.boundary is None:
-        return workers.array(shell, wp.float32)
-    solid = distances(body.boundary)
-    workers.run(_sign_nodes, solid.size, body.signs, solid, grain=8192)
-    return workers.array(np.minimum(solid.numpy(), shell), wp.float32)
+    solid = None
+    if body.boundary is not None:
+        solid = distances(body.boundary)
+        workers.run(_sign_nodes, solid.size, body.signs, solid, grain=8192)
+    return solid if body.sheets is None else add_shell(workers, solid, distances(body.sheets), body.radius)
 
 
 def bake_sparse(workers: Workers, body: Body, plan: Plan) -> Sparse:
@@ -193,23 +255,21 @@ def bake_sparse(workers: Workers, body: Body, plan: Plan) -> Sparse:
     a, b, c = block_counts(plan.shape)
     coarse = _coarse_grid(workers, body, (a + 1, b + 1, c + 1))
 
-    chosen = workers.empty(coarse.shape, wp.bool)
-    workers.run(_choose_blocks, coarse.size, source, coarse, chosen)
-    count = int(np.count_nonzero(chosen.numpy()))
-    require_memory(
-        count * (2 * (BRICK + 1) ** 3 + 64), f"a field of {count:,} bricks", "lower the resolution or the reach"
-    )
-    places = np.argwhere(chosen.numpy())
-    extra = (places == (a, b, c)).any(axis=1)
-    places = np.concatenate([places[~extra], places[extra]])
-    kept = count - int(extra.sum())
-    slots = np.full(coarse.shape, -1, np.int32)
-    slots[tuple(places.T)] = np.arange(count)
+    ranks = workers.empty(2 * coarse.size + 1, wp.int32)
+    workers.run(_choose_blocks, coarse.size, source, coarse, ranks, grain=256)
+    exclusive_scan(ranks)
+    kept, count = ranks[coarse.size :: coarse.size].contiguous().numpy().tolist()
+    nbytes, what = count * (2 * (BRICK + 1) ** 3 + 64), f"a field of {count:,} bricks"
+    require_memory(nbytes, what, "lower the resolution or the reach")
+    workers.require_device_memory(nbytes, what)
+    slots, blocks = workers.empty(coarse.shape, wp.int32), workers.empty(count, wp.vec3i)
+    workers.run(_number_blocks, coarse.size, ranks, slots, blocks, grain=8192)
 
     # A chosen block has a point within the width, and its furthest corner is less than three radii from that.
     step = (source.width + (body.sheets is not None) * body.radius + 3 * _BLOCK_RADIUS) / np.iinfo(np.int16).max
-    blocks, bricks = workers.array(places, wp.vec3i), workers.empty((count, *(BRICK + 1,) * 3), wp.int16)
-    workers.run(_fill_bricks, count, source, coarse, blocks, step, bricks, grain=4)
-    workers.run(_fill_faces, kept, coarse, blocks, workers.array(slots, wp.int32), step, bricks, grain=64)
-    coarse_lengths = coarse.numpy() * np.float32(plan.voxel_size)
-    return Sparse(plan.shape, coarse_lengths, slots[:a, :b, :c].copy(), bricks.numpy()[:kept], step * plan.voxel_size)
+    bricks = workers.empty((count, *(BRICK + 1,) * 3), wp.int16)
+    workers.run(Variants(_fill_bricks, _fill_cells, CELLS), count, source, coarse, blocks, step, bricks, grain=4)
+    workers.run(_fill_faces, kept * _NEIGHBOURS, coarse, blocks, slots, step, bricks, grain=512)
+    workers.run(_scale_nodes, coarse.size, plan.voxel_size, coarse.flatten(), grain=65536)
+    slots, bricks = slots[:a, :b, :c].contiguous(), workers.rows(bricks, 0, kept)
+    return Sparse(plan.shape, coarse, slots, bricks, step * plan.voxel_size)

@@ -6,7 +6,8 @@ from typing import Any
 import warp as wp
 
 from sdfkit.baking.signs import Bits, Signs, has_bit, single_bit
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, shape_of, unravel
+from sdfkit.compute.primitives import reduce_sum
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, packet_in_brick
 from sdfkit.mesh.closest import none_within, search
@@ -36,15 +37,14 @@ def _settle_bricks(
     tree: TreeData,
     winding: WindingData,
     shape: wp.vec3i,
-    mixed: wp.array[wp.vec3i],
+    mixed: wp.array[int],
     split: wp.array[Bits],
-    inside: wp.array[Bits],
-    counts_out: wp.array[int],
+    signs: Signs,
+    counts_out: wp.array[wp.float64],
 ) -> None:
     slot = start + wp.tid()
-    first = mixed[slot] * BRICK
+    first = unravel(mixed[slot], shape_of(signs.slots)) * BRICK
     doubts = split[slot]
-    bits = inside[slot]
     count = int(0)
     verdict = int(0)
     for index in range(BRICK * BRICK * BRICK // LANES):
@@ -64,14 +64,14 @@ def _settle_bricks(
         for lane in range(LANES):
             at = offset + corner(lane)
             bit = single_bit(at[1] * BRICK + at[2]) & doubts[at[0]]
-            bits[at[0]] = wp.where(wp.abs(numbers[lane]) > 0.5, bits[at[0]] | bit, bits[at[0]] & ~bit)
-    inside[slot] = bits
-    counts_out[slot] = count
+            word = signs.bits[slot, at[0]]
+            signs.bits[slot, at[0]] = wp.where(wp.abs(numbers[lane]) > 0.5, word | bit, word & ~bit)
+    counts_out[slot] = wp.float64(count)
 
 
 def settle(workers: Workers, boundary: Tree, shape: tuple[int, ...], mixed: Any, split: Any, signs: Signs) -> float:
     """Correct `signs` where `split` has a bit set, in the bricks `mixed`. Returns the share of such samples."""
-    counts = workers.empty(len(mixed), wp.int32)
-    arguments = (boundary.data, build_winding(workers, boundary), wp.vec3i(*shape), mixed, split, signs.bits, counts)
-    workers.run(_settle_bricks, len(mixed), *arguments, grain=4)
-    return int(counts.numpy().sum(dtype="int64")) / math.prod(shape)
+    counts = workers.empty(len(split), wp.float64)
+    arguments = (boundary.data, build_winding(workers, boundary), wp.vec3i(*shape), mixed, split, signs, counts)
+    workers.run(_settle_bricks, len(split), *arguments, grain=4)
+    return float(reduce_sum(workers, counts).numpy()[0]) / math.prod(shape)

@@ -9,20 +9,19 @@ winding number decides.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import warp as wp
 
 from sdfkit.baking.crossings import DEPTH_SHIFT, LINE_SHIFT, TILE_SHIFT, across, find_crossings
 from sdfkit.baking.signs import INSIDE, OUTSIDE, Bits, Signs, has_bit, single_bit
 from sdfkit.baking.split_votes import settle
-from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, shape_of, unravel
+from sdfkit.compute.primitives import partition
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK, bricks_in
 from sdfkit.mesh.tree import Tree
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-_MIXED = 0  # in place of a slot, until the slots are numbered
 _BYTES = wp.constant(wp.uint64(0x0101010101010101))
 
 if TYPE_CHECKING:
@@ -59,7 +58,15 @@ def _depth_of(crossing: wp.int64) -> int:
 
 
 @wp.kernel
-def _follow_lines(start: int, bricks: wp.vec3i, tile_starts: wp.array[int], lines: Lines) -> None:
+def _find_tile_starts(start: int, crossings: wp.array[wp.int64], tile_starts_out: wp.array[int]) -> None:
+    tile = start + wp.tid()
+    # The end is one too far because Warp's search never reads, and at most returns, the last place of its range.
+    tile_starts_out[tile] = wp.lower_bound(crossings, 0, crossings.shape[0] + 1, wp.int64(tile) << wp.int64(TILE_SHIFT))
+
+
+@wp.kernel
+def _follow_lines(start: int, bricks: wp.vec3i, tile_starts: wp.array[int], lines: Lines, leaky: wp.array[int]) -> None:
+    """Keep a running count along each of the 64 lines of a tile, and set `leaky[0]` if one does not end at zero."""
     tile = start + wp.tid()
     place = unravel(tile, wp.vec3i(3, lines.tiles, lines.tiles))
     axis = place[0]
@@ -90,6 +97,8 @@ def _follow_lines(start: int, bricks: wp.vec3i, tile_starts: wp.array[int], line
             lines.inside[axis, brick[0], brick[1], brick[2]] = entering
             lines.runs[axis, brick[0], brick[1], brick[2]] = wp.vec2i(run[0], at)
     lines.leaks[tile] = inside
+    if inside != wp.uint64(0):
+        leaky[0] = 1
 
 
 @wp.func
@@ -133,29 +142,33 @@ def _verdicts(lines: Lines, axis: int, brick: wp.vec3i) -> Bits:
 
 
 @wp.kernel
-def _sort_bricks(start: int, bricks: wp.vec3i, lines: Lines, slots_out: wp.array3d[int]) -> None:
-    brick = unravel(start + wp.tid(), bricks)
+def _classify_bricks(start: int, lines: Lines, slots_out: wp.array3d[int], mixed_out: wp.array[int]) -> None:
+    """A brick is mixed unless all its lines agree, and none crosses a triangle in it or leaks."""
+    index = start + wp.tid()
+    brick = unravel(index, shape_of(slots_out))
     first = lines.inside[0, brick[0], brick[1], brick[2]]
     even = first == wp.uint64(0) or ~first == wp.uint64(0)
     for axis in range(3):
         run = lines.runs[axis, brick[0], brick[1], brick[2]]
         even = even and run[0] == run[1] and lines.inside[axis, brick[0], brick[1], brick[2]] == first
         even = even and _leaks(lines, axis, brick) == wp.uint64(0)
-    slots_out[brick[0], brick[1], brick[2]] = wp.where(even, wp.where(first == wp.uint64(0), OUTSIDE, INSIDE), _MIXED)
+    slots_out[brick[0], brick[1], brick[2]] = wp.where(first == wp.uint64(0), OUTSIDE, INSIDE)
+    mixed_out[index] = wp.where(even, 0, 1)
 
 
 @wp.kernel
-def _count_votes(
-    start: int, mixed: wp.array[wp.vec3i], lines: Lines, inside_out: wp.array[Bits], split_out: wp.array[Bits]
-) -> None:
+def _count_votes(start: int, mixed: wp.array[int], lines: Lines, signs_out: Signs, split_out: wp.array[Bits]) -> None:
+    """Give a mixed brick its slot, the majority of the three axes, and the samples on which they are split."""
     slot = start + wp.tid()
+    brick = unravel(mixed[slot], shape_of(signs_out.slots))
+    signs_out.slots[brick[0], brick[1], brick[2]] = slot
     some = Bits()
     most = Bits()
     every = Bits(~wp.uint64(0))
     leaking = Bits()
     for axis in range(3):
-        verdicts = _verdicts(lines, axis, mixed[slot])
-        leaks = _along(axis, _leaks(lines, axis, mixed[slot]))
+        verdicts = _verdicts(lines, axis, brick)
+        leaks = _along(axis, _leaks(lines, axis, brick))
         for x in range(BRICK):
             most[x] = most[x] | (some[x] & verdicts[x])
             some[x] = some[x] | verdicts[x]
@@ -163,7 +176,7 @@ def _count_votes(
             leaking[x] = leaking[x] | leaks[x]
     for x in range(BRICK):
         leaking[x] = leaking[x] | (some[x] ^ every[x])
-    inside_out[slot] = most
+        signs_out.bits[slot, x] = most[x]
     split_out[slot] = leaking
 
 
@@ -176,21 +189,16 @@ def vote(workers: Workers, boundary: Tree, shape: tuple[int, ...]) -> Vote:
     lines.leaks = workers.empty(3 * tiles**2, wp.uint64)
     lines.inside = workers.empty((3, *bricks), wp.uint64)
     lines.runs = workers.empty((3, *bricks), wp.vec2i)
-    tile_starts = np.searchsorted(lines.crossings.numpy(), np.arange(3 * tiles**2 + 1, dtype=np.int64) << TILE_SHIFT)
-    workers.run(_follow_lines, 3 * tiles**2, wp.vec3i(*bricks), workers.array(tile_starts, wp.int32), lines, grain=256)
-
-    kinds = workers.empty(tuple(bricks), wp.int32)
-    workers.run(_sort_bricks, kinds.size, wp.vec3i(*bricks), lines, kinds, grain=8192)
-    slots = kinds.numpy()
-    places = np.argwhere(slots == _MIXED)
-    slots[tuple(places.T)] = np.arange(len(places))
-    mixed = workers.array(places, wp.vec3i)
+    tile_starts, leaky = workers.empty(3 * tiles**2 + 1, wp.int32), workers.zeros(1, wp.int32)
+    workers.run(_find_tile_starts, len(tile_starts), lines.crossings, tile_starts, grain=2048)
+    workers.run(_follow_lines, 3 * tiles**2, wp.vec3i(*bricks), tile_starts, lines, leaky, grain=128)
 
     signs = Signs()
-    signs.slots = workers.array(slots, wp.int32)
-    signs.bits = workers.empty(len(places), Bits)
-    split = workers.empty(len(places), Bits)
-    workers.run(_count_votes, len(places), mixed, lines, signs.bits, split, grain=256)
+    signs.slots, flags = workers.empty(tuple(bricks), wp.int32), workers.empty(bricks.prod() + 1, wp.int32)
+    workers.run(_classify_bricks, signs.slots.size, lines, signs.slots, flags, grain=8192)
+    mixed, number = partition(workers, flags)
+    (count,), (leaks,) = workers.fetch(number, leaky)
+    signs.bits, split = workers.empty((count, BRICK), wp.uint64), workers.empty(count, Bits)
+    workers.run(_count_votes, count, mixed, lines, signs, split, grain=256)
     # With no leak anywhere, axes differ only on samples that lie on the surface, and the majority will do.
-    doubtful = settle(workers, boundary, shape, mixed, split, signs) if lines.leaks.numpy().any() else 0.0
-    return Vote(signs, doubtful)
+    return Vote(signs, settle(workers, boundary, shape, mixed, split, signs) if leaks else 0.0)

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import warp as wp
 
 from sdfkit.baking.signs import Signs, is_inside
+from sdfkit.compute.atomics import atomic_load, atomic_min
+from sdfkit.compute.distribution import Distribution, accumulate
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, unravel
 from sdfkit.compute.workers import Workers
-from sdfkit.field.cloud import sample_cloud
-from sdfkit.mesh.batches import Floats, area_vectors
+from sdfkit.field.cloud import draw_points
+from sdfkit.mesh.areas import area_vector
+from sdfkit.mesh.batches import Floats
 from sdfkit.mesh.facet import facet_distance_sq
-from sdfkit.mesh.repair.arrays import centroids, unit
 from sdfkit.mesh.tree import Stack, Tree, TreeData, meets_ray, nearer_child
 
 wp.set_module_options(KERNEL_OPTIONS)
@@ -25,7 +26,6 @@ _TOUCHING = 2.0e-3  # voxels: a hit so near is the ray's own triangle, or a neig
 _RAYS = 2048  # spread over the surface by area
 _FEW = 4  # rays: so few find a fold in a scan, or the tip of a wedge
 _LOST = 3  # voxels: a piece of surface is lost if no sample this near is inside, or none is outside
-_SEEN, _FAINT, _UNSEEN = range(3)  # a triangle has an inside sample in its own cell, further off, or is lost
 
 
 @dataclass(frozen=True)
@@ -77,26 +77,49 @@ def _cast(tree: TreeData, origin: wp.vec3, direction: wp.vec3, limit: float) -> 
     return wp.vec4(normal[0], normal[1], normal[2], wp.where(best < limit, best, wp.inf))
 
 
-@wp.kernel
-def _cast_across(
-    start: int,
-    tree: TreeData,
-    points: wp.array[wp.vec3],
-    normals: wp.array[wp.vec3],
-    side: float,
-    limit: float,
-    widths_out: wp.array[float],
-) -> None:
-    i = start + wp.tid()
-    direction = side * normals[i]
-    hit = _cast(tree, points[i], direction, limit)
+@wp.func
+def _width_across(tree: TreeData, point: wp.vec3, normal: wp.vec3, side: float, limit: float) -> float:
+    """The width of the wall (`side` -1) or the gap (`side` 1) at a point of the surface; inf if it is past `limit`."""
+    direction = side * normal
+    hit = _cast(tree, point, direction, limit)
     width = hit[3]
     beyond = wp.vec3(hit[0], hit[1], hit[2])
-    if width < wp.inf and wp.dot(normals[i], beyond) >= _FACING:
+    if width < wp.inf and wp.dot(normal, beyond) >= _FACING:
         # A wedge goes on widening. A rod with three or five sides does not.
-        opening = wp.normalize(side * (normals[i] + beyond))
-        width = wp.where(_cast(tree, points[i] + 0.5 * width * direction, opening, width)[3] < width, width, wp.inf)
-    widths_out[i] = width
+        opening = wp.normalize(side * (normal + beyond))
+        width = wp.where(_cast(tree, point + 0.5 * width * direction, opening, width)[3] < width, width, wp.inf)
+    return width
+
+
+@wp.func
+def wall_behind(tree: TreeData, triangle: wp.mat33, limit: float) -> float:
+    """From a triangle's centroid to the far side of its wall; inf if it has none within `limit`."""
+    centroid = (triangle[0] + triangle[1] + triangle[2]) / 3.0
+    return _width_across(tree, centroid, wp.vec3(wp.normalize(area_vector(triangle))), -1.0, limit)
+
+
+@wp.kernel
+def _cast_both_ways(
+    start: int,
+    tree: TreeData,
+    points: wp.array[wp.vec3d],
+    normals: wp.array[wp.vec3d],
+    thinnest: wp.array[int],
+    widths_out: wp.array2d[float],
+) -> None:
+    """The wall behind each point, and the gap in front of it; inf for those that are a voxel wide or more.
+
+    `thinnest[0]` holds the bits of the thinnest wall so far. No ray goes further, unless that is under a voxel.
+    """
+    i = start + wp.tid()
+    for way in range(2):
+        width = float(wp.inf)
+        if wp.isfinite(points[i]):
+            limit = wp.where(way == 0, wp.max(wp.cast(atomic_load(thinnest, 0), wp.float32), 1.0), 1.0)
+            width = _width_across(tree, wp.vec3(points[i]), wp.vec3(normals[i]), float(2 * way - 1), limit)
+        if way == 0 and width < wp.inf:
+            atomic_min(thinnest, 0, wp.cast(width, wp.int32))
+        widths_out[way, i] = wp.where(width < 1.0, width, wp.inf)
 
 
 @wp.func
@@ -114,7 +137,7 @@ def _has_both_signs(signs: Signs, shape: wp.vec3i, first: wp.vec3i, side: int) -
 
 
 @wp.kernel
-def _find_traces(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, traces_out: wp.array[int]) -> None:
+def _find_lost(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, areas_out: wp.array[wp.float64]) -> None:
     i = start + wp.tid()
     triangle = tree.triangles[i]
     centre = (triangle[0] + triangle[1] + triangle[2]) / 3.0
@@ -122,32 +145,24 @@ def _find_traces(start: int, tree: TreeData, signs: Signs, shape: wp.vec3i, trac
     seen = int(0)
     for lane in range(LANES):
         seen |= wp.where(is_inside(signs, wp.min(cell + corner(lane), shape - wp.vec3i(1))), 2, 1)
-    traces_out[i] = wp.where(seen == 1, _FAINT, _SEEN)
-    if seen != 3 and not _has_both_signs(signs, shape, cell - wp.vec3i(_LOST - 1), 2 * _LOST):
-        traces_out[i] = _UNSEEN
+    lost = bool(False)
+    if seen != 3:
+        lost = not _has_both_signs(signs, shape, cell - wp.vec3i(_LOST - 1), 2 * _LOST)
+    if seen == 1 and not lost:  # beside a large part, the inside samples that are near may be that part's
+        lost = wall_behind(tree, triangle, 1.0) < 1.0
+    areas_out[i] = wp.float64(0.0)
+    if lost:
+        areas_out[i] = wp.length(area_vector(triangle))
 
 
-def _widths(workers: Workers, tree: Tree, points: Floats, normals: Floats, side: float, limit: float) -> Floats:
-    widths = workers.empty(len(points), wp.float32)
-    rays = workers.array(points, wp.vec3), workers.array(normals, wp.vec3)
-    workers.run(_cast_across, len(points), tree.data, *rays, side, limit, widths, grain=128)
-    return widths.numpy()
+def lost_areas(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> Any:
+    """For each triangle, its area if it left no trace in the signs, and otherwise zero.
 
-
-def wall_thicknesses(workers: Workers, tree: Tree, points: Floats, normals: Floats, limit: float = np.inf) -> Floats:
-    """From each point of the surface to the far side of its wall; inf if it has none within `limit`."""
-    return _widths(workers, tree, points, normals, -1.0, limit)
-
-
-def lost_triangles(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> npt.NDArray[Any]:
-    """Those that left no trace in the signs. Rays that are spread by area would miss a small part."""
-    found = workers.empty(len(boundary.order), wp.int32)
-    workers.run(_find_traces, len(found), boundary.data, signs, wp.vec3i(*shape), found)
-    triangles, traces = boundary.data.triangles.numpy(), found.numpy()
-    # Beside a large part, the samples that are near may be that part's.
-    faint = triangles[traces == _FAINT]
-    thin = wall_thicknesses(workers, boundary, centroids(faint), unit(area_vectors(faint)), 1.0) < 1.0
-    return np.concatenate([triangles[traces == _UNSEEN], faint[thin]])
+    Rays that are spread over the whole surface would miss a small part.
+    """
+    areas = workers.empty(len(boundary), wp.float64)
+    workers.run(_find_lost, len(areas), boundary.data, signs, wp.vec3i(*shape), areas, grain=512)
+    return areas
 
 
 def _thin(points: Floats, widths: Floats) -> Thin:
@@ -158,16 +173,19 @@ def _thin(points: Floats, widths: Floats) -> Thin:
 
 
 def measure_walls(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> Walls:
-    def across(triangles: Floats, limit: float) -> tuple[Floats, Floats, Floats]:
-        cloud = sample_cloud(triangles, _RAYS, 0)
-        rays = (workers, boundary, cloud.points, cloud.normals)
-        return cloud.points, wall_thicknesses(*rays, limit), _widths(*rays, 1.0, 1.0)
+    def across(areas: Distribution, thickest: float) -> tuple[Any, Any, Any]:
+        points, normals = draw_points(workers, boundary.data.triangles, areas, _RAYS, 0)
+        widths, thinnest = workers.empty((2, _RAYS), wp.float32), workers.array([thickest], wp.float32)
+        workers.run(_cast_both_ways, _RAYS, boundary.data, points, normals, thinnest.view(wp.int32), widths, grain=64)
+        return points, widths, thinnest
 
-    points, walls, gaps = across(boundary.data.triangles.numpy(), np.inf)
-    lost_points, lost_walls, lost_gaps = across(lost_triangles(workers, boundary, signs, shape), 1.0)
+    lost_pieces = accumulate(workers, lost_areas(workers, boundary, signs, shape))
+    rays = *across(boundary.areas, np.inf), *across(lost_pieces, 1.0)[:2]
+    points, (walls, gaps), (least,), lost_points, (lost_walls, lost_gaps) = workers.fetch(*rays)
+    lost_points = lost_points[np.isfinite(lost_points[:, 0])]
     widths = np.minimum(lost_walls, lost_gaps)
-    lost = 0.5 if len(widths) else np.inf  # if no ray tells how thin, the grid must at least be twice as fine
+    lost = 0.5 if len(lost_points) else np.inf  # if no ray tells how thin, the grid must at least be twice as fine
     if np.isfinite(widths).any():  # a piece may taper to nothing, so its thinner quarter stands for it
         lost = float(np.quantile(widths[np.isfinite(widths)], 0.25))
-    thinnest = float(min(walls.min(initial=np.inf), lost_walls.min(initial=np.inf)))
+    thinnest = float(min(least, lost_walls.min(initial=np.inf)))
     return Walls(thinnest, _thin(points, walls), _thin(points, gaps), lost, lost_points)

@@ -7,7 +7,7 @@ import warp as wp
 
 from sdfkit.collide.balls import measure_ball
 from sdfkit.collide.space import Pose
-from sdfkit.compute.crew import take_number
+from sdfkit.compute.atomics import take_number
 from sdfkit.compute.lanes import join, larger, smaller, xyz
 from sdfkit.shapes.distance import MESH, Shape, measure_near
 

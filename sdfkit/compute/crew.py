@@ -157,38 +157,3 @@ def next_span(job: Job, span: wp.vec3i) -> wp.vec3i:
     if span[2] - span[0] > job.width and job.width > 0:
         return wp.vec3i(span[0] + job.width, span[1] + job.width, span[2])
     return wp.vec3i(0)
-
-
-@wp.func_native(
-    """
-    union { float real; int bits; } pun = {value};
-    const int bits = pun.bits & 0x7fffffff;
-    int* peak = (int*)peaks.data + index;
-#if defined(__CUDA_ARCH__)
-    if (bits > *peak) atomicMax(peak, bits);
-#else
-    if (bits > __atomic_load_n(peak, __ATOMIC_RELAXED)) __atomic_fetch_max(peak, bits, __ATOMIC_RELAXED);
-#endif
-"""
-)
-def raise_peak(peaks: wp.array[float], index: int, value: float) -> None:
-    """Keep the largest magnitude, from any thread. NaN counts as the largest. The order makes no difference."""
-
-
-@wp.func_native(
-    """
-#if defined(__CUDA_ARCH__)
-    return atomicAdd(counter.data, count);
-#else
-    return __atomic_fetch_add(counter.data, count, __ATOMIC_RELAXED);
-#endif
-"""
-)
-def take_numbers(counter: wp.array[int], count: int) -> int:
-    """The first of the next so many numbers, from any thread. Who gets which is a matter of chance."""
-    return 0
-
-
-@wp.func
-def take_number(counter: wp.array[int]) -> int:
-    return take_numbers(counter, 1)

@@ -1,40 +1,41 @@
-"""Start Warp without a word, and choose the device."""
+"""Choose the device."""
 
-import functools
-import os
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import warp as wp
 
+from sdfkit.compute.startup import start_warp
 from sdfkit.errors import SdfkitError
 
-if wp.config.log_level == wp.LOG_INFO:  # Warp's default, which prints a banner and a line for each module
-    wp.config.log_level = wp.LOG_WARNING
-
-
-@functools.cache
-def start_warp() -> None:
-    """Initialise Warp. Its native code writes "no CUDA driver" straight to descriptor 2, so that is muted."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        wp.init()
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
+_default: ContextVar[wp.Device | None] = ContextVar("default device", default=None)
 
 
 def choose_device(device: str | wp.Device | None) -> wp.Device:
-    """The device of that name; for None, the first GPU if there is one, and otherwise the CPU."""
+    """The device of that name. None stands for Warp's current device, which is the first GPU unless it was set."""
     start_warp()
     if device is None:
-        return wp.get_preferred_device()
+        return _default.get() or wp.get_device()
     if str(device).startswith("cuda") and not wp.is_cuda_available():
         raise SdfkitError(f"device '{device}' was asked for, but there is no CUDA GPU with a driver; use device 'cpu'")
     try:
         return wp.get_device(device)
-    except (ValueError, RuntimeError):
+    except (ValueError, RuntimeError, TypeError):
         present = ", ".join(f"'{each}'" for each in wp.get_devices())
         raise SdfkitError(f"there is no device '{device}'; choose from {present}") from None
+
+
+@contextmanager
+def default_device(device: wp.Device) -> Iterator[None]:
+    """Make `device` the default for sdfkit's work on this thread. Warp's current device does not change."""
+    token = _default.set(device)
+    try:
+        yield
+    finally:
+        _default.reset(token)
+
+
+def is_gpu(device: wp.Device) -> bool:
+    """Whether the device has memory of its own, and runs each item of a launch as a thread. For `compute/` only."""
+    return device.alias != "cpu"

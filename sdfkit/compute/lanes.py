@@ -80,6 +80,16 @@ def packed(array: wp.array[Any]) -> None:
     """Promise that an array has no gaps, which spares a multiplication and a register at each use."""
 
 
+@wp.func_native("return vector.c[k];")
+def component(vector: wp.ref[wp.vec3], k: int) -> float:
+    """`vector[k]`, for a member of a struct that a lane loop uses.
+
+    Warp copies the vector first. Its floats are then loaded in pairs, and each takes two more instructions to reach
+    all lanes than if it were loaded alone.
+    """
+    return 0.0
+
+
 @wp.func
 def corner(lane: int) -> wp.vec3i:
     """The corner of the unit cube that a lane stands for; z varies fastest, as in the grids."""

@@ -11,6 +11,10 @@ from sdfkit.errors import FieldError
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
+class DeviceMemoryError(FieldError):
+    """A GPU has too little free memory. The same work may fit on the CPU."""
+
+
 def free_memory() -> int:
     """The bytes that this process can still take."""
     process = psutil.Process()

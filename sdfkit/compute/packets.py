@@ -10,7 +10,7 @@ from typing import Any
 import warp as wp
 
 _TURN = """
-#if defined(__CUDA_ARCH__)
+#if {lanes} % 8 != 0
     for (int group = 0; group < groups; ++group)
         for (int n = 0; n < {lanes}; ++n)
             for (int c = 0; c < 4; ++c) {plain};
@@ -62,7 +62,7 @@ class Packets:
 
 
 def packets(lanes: int, groups: int) -> Packets:
-    """For a GPU, or with `lanes` a multiple of 8."""
+    """With `lanes` a multiple of 8, the functions use vector instructions, and are for the CPU only."""
     Quads: Any = wp.types.matrix((groups * lanes, 4), float)
     Columns: Any = wp.types.matrix((4 * groups, lanes), float)
 

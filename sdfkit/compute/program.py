@@ -9,6 +9,8 @@ import warp as wp
 
 from sdfkit.compute import crew
 from sdfkit.compute.crew import Job, await_post
+from sdfkit.compute.device import is_gpu
+from sdfkit.compute.kernel_cache import load_kernel
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 
@@ -55,6 +57,7 @@ class Recorder:
         wp.capture_while(flag, turn)
 
     def _launch(self, kernel: Any, threads: int, *arguments: Any) -> None:
+        load_kernel(kernel, self._device)
         wp.launch(kernel, dim=threads, inputs=arguments, device=self._device, record_tape=False)
 
 
@@ -65,7 +68,7 @@ class Program:
         self._device = workers.device
         self._threads = workers.threads
         self._script = script
-        self._width = self._device.sm_count * _THREADS_PER_PROCESSOR if self._device.is_cuda else 0
+        self._width = self._device.sm_count * _THREADS_PER_PROCESSOR if is_gpu(self._device) else 0
         self._board = workers.zeros(crew.SHARES + crew.LINE * self._threads, int)
         self._words = self._board.numpy()  # the same memory on the CPU; a GPU does not use the board
         self._graphs: list[Any] = []
@@ -73,7 +76,7 @@ class Program:
 
     def run(self, *, helped: bool) -> None:
         """`helped`: the run will take long enough to be worth waking other threads, which takes about 0.1 ms."""
-        if not self._device.is_cuda:
+        if not is_gpu(self._device):
             self._run_on_threads(helped)
         elif wp.is_conditional_graph_supported():
             wp.capture_launch(self._graph(0))
@@ -82,7 +85,7 @@ class Program:
 
     def run_directly(self, script: Callable[[Recorder], None]) -> None:
         """Run a script on one thread without recording it. Warp then reads each flag back to the host."""
-        if not self._device.is_cuda:
+        if not is_gpu(self._device):
             self._words[crew.THREADS] = 1
         script(self._recorder(0))
 

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.device import is_gpu
 from sdfkit.compute.workers import Workers
 
 Rows = npt.NDArray[Any]
@@ -119,7 +120,7 @@ class Memory:
 
     def __init__(self, workers: Workers) -> None:
         self.workers = workers
-        self.shared = not workers.device.is_cuda
+        self.shared = not is_gpu(workers.device)
         self.moved = False  # some table has a new address
         self._tables: list[Table] = []
         self._bundles: list[Bundle] = []

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
+from sdfkit.compute.device import default_device
 from sdfkit.dynamics.body import Body, place
 from sdfkit.dynamics.contents import Contents, check_mass, rigid_row
 from sdfkit.dynamics.driver import Driver
@@ -153,7 +154,8 @@ class Adding:
         self, shape: AnyShape, spacing: float, *, position: npt.ArrayLike = _ZERO, orientation: npt.ArrayLike = _UPRIGHT
     ) -> Floats:
         """(n, 3) positions on a cubic lattice in `shape`, half a spacing clear of all bodies and boundaries."""
-        return filling.fill(self._contents, shape, spacing, position, orientation)
+        with default_device(self._contents.engine.workers.device):
+            return filling.fill(self._contents, shape, spacing, position, orientation)
 
     def add_shaped_particles(
         self,

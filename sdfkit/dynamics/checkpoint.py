@@ -101,7 +101,7 @@ def write(path: str | os.PathLike[str], driver: Driver) -> None:
         raise SimulationError(str(error)) from None
 
 
-def _read_shape(archive: Archive, index: int, entries: dict[str, Any]) -> AnyShape:
+def _read_shape(archive: Archive, index: int, entries: dict[str, Any], device: str) -> AnyShape:
     kind = entries.pop("kind")
     if kind not in ("Field", "TriangleMesh"):
         return KINDS[kind](**entries)
@@ -110,7 +110,7 @@ def _read_shape(archive: Archive, index: int, entries: dict[str, Any]) -> AnySha
             return TriangleMesh(
                 (archive.array("vertices", np.float64, (None, 3)), archive.array("faces", np.int64, (None, 3)))
             )
-        return Field(**vars(file.read_contents(archive)))
+        return Field(**vars(file.read_contents(archive)), device=device)
 
 
 def _read_things(archive: Archive, world: dict[str, Any], driver: Driver) -> None:
@@ -118,7 +118,8 @@ def _read_things(archive: Archive, world: dict[str, Any], driver: Driver) -> Non
     contents.next_id = inputs.whole(world["next_id"], "next_id", 2**62)
     for surface in world["surfaces"]:
         contents.surface_of(Material(**surface))
-    shapes = [_read_shape(archive, index, entries) for index, entries in enumerate(world["shapes"])]
+    device = str(engine.workers.device)
+    shapes = [_read_shape(archive, index, entries, device) for index, entries in enumerate(world["shapes"])]
     for entries in world["batches"]:
         contents.batches.append(Batch(**entries | {"material": Material(**entries["material"])}))
     for index, body in enumerate(world["bodies"]):

@@ -14,6 +14,6 @@ def require_room(workers: Workers, nbytes: float, past_limit: bool, what: str, a
     if past_limit:
         raise SimulationError(f"{what} is more than a world can hold; {advice}")
     if nbytes > _TRIFLE:
-        free = min(free_memory(), workers.device.free_memory) if workers.device.is_cuda else free_memory()
+        free = min(free_memory(), workers.free_memory())
         if nbytes > free:
             raise SimulationError(f"{what} needs {nbytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free; {advice}")

@@ -1,7 +1,8 @@
-"""Exact distances near the surface, one brick of 8 x 8 x 8 samples at a time.
+"""Exact distances near the surface, in bricks of 8 x 8 x 8 samples.
 
-Each triangle visits the rows of samples that lie within the band's width of its box, a whole row in one go. That is
-several times cheaper than a search from each sample, which must find out first that most triangles do not matter.
+On the CPU a thread takes a brick, and each triangle visits the rows of samples that lie within the band's width of its
+box, a whole row in one go. That is several times cheaper than a search from each sample, which must find out first
+that most triangles do not matter. On a GPU a thread takes a cell of 2 x 2 x 2 samples, and does search the tree.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -10,14 +11,28 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import LANES, corner, larger, smaller, store_row
-from sdfkit.mesh.facet import facet_distance_sq
-from sdfkit.mesh.tree import Stack, TreeData, lower_corner, overlaps, upper_corner
+from sdfkit.compute.lanes import (
+    LANES,
+    Lanes,
+    component,
+    corner,
+    cube_packet,
+    larger,
+    natural,
+    packed,
+    shape_of,
+    smaller,
+    store_row,
+)
+from sdfkit.mesh.closest import none_within, search
+from sdfkit.mesh.facet import facet_distance_sq, frame_distance_sq
+from sdfkit.mesh.tree import Stack, TreeData, overlaps
 
 BAND = 3.0  # voxels
 WIDEST_BAND = 16.0  # beyond it, a search from each sample is cheaper than a visit from each triangle
 _ON_SURFACE = 1.0e-4  # a smaller distance is float32's rounding, with no meaningful sign, and is stored as 0
 BRICK = LANES
+CELLS = BRICK**3 // LANES  # of 2 x 2 x 2 samples in a brick
 BRICK_RADIUS = 3.5 * 3.0**0.5  # from a brick's centre to its furthest sample
 
 if TYPE_CHECKING:
@@ -38,19 +53,41 @@ def packet_in_brick(index: int) -> wp.vec3i:
 
 
 @wp.func
+def _scaled_root(square: float, scale: float) -> float:
+    return wp.sqrt(wp.where(square < _ON_SURFACE * _ON_SURFACE, 0.0, square)) * scale
+
+
+@wp.func
+def store_cell(squares: Lanes, first: wp.vec3i, scale: float, values_out: wp.array3d[float]) -> None:
+    """Write `scale` times the distance to each sample of the cell that the grid has."""
+    for lane in range(LANES):
+        at = first + corner(lane)
+        if wp.min(shape_of(values_out) - at) > 0:
+            values_out[at[0], at[1], at[2]] = _scaled_root(squares[lane], scale)
+
+
+@wp.func
+def band_of_cell(tree: TreeData, first: wp.vec3i, width: float) -> Lanes:
+    """Squared distances in the cell that starts at sample `first`: exact below `width`, and `width` beyond it."""
+    return search(tree, cube_packet(first, 1), none_within(width)).distance_sq
+
+
+@wp.func
 def store_brick(squares: Brick, first: wp.vec3i, scale: float, values_out: wp.array3d[float]) -> None:
     """Write `scale` times the distance to each sample of the brick that the grid has."""
     for x in range(wp.min(BRICK, values_out.shape[0] - first[0])):
         for y in range(wp.min(BRICK, values_out.shape[1] - first[1])):
             row = squares[x * BRICK + y]
             for z in range(LANES):
-                row[z] = wp.sqrt(wp.where(row[z] < _ON_SURFACE * _ON_SURFACE, 0.0, row[z])) * scale
+                row[z] = _scaled_root(row[z], scale)
             store_row(values_out, first[0] + x, first[1] + y, first[2], row)
 
 
 @wp.func
 def band_of_brick(tree: TreeData, first: wp.vec3i, width: float) -> Brick:
     """Squared distances in the brick that starts at sample `first`: exact below `width`, and `width` beyond it."""
+    packed(tree.boxes)
+    packed(tree.facets)
     squares = Brick(width * width)
     base = wp.vec3(first)
     lower = base - wp.vec3(width)
@@ -68,12 +105,12 @@ def band_of_brick(tree: TreeData, first: wp.vec3i, width: float) -> Brick:
             depth += 2
             continue
         for index in range(node.first, node.first + node.count):
-            low = lower_corner(tree.triangles[index]) - base
-            high = upper_corner(tree.triangles[index]) - base
+            low = tree.boxes[natural(index)].lower - base
+            high = tree.boxes[natural(index)].upper - base
             gap_z = larger(larger(low[2] - float(BRICK - 1), -high[2]), 0.0)
             if gap_z >= width:
                 continue
-            facet = tree.facets[index]
+            facet = tree.facets[natural(index)]
             if facet.base > float(BRICK):  # the box of a large triangle is mostly far from it
                 from_centre = facet_distance_sq(facet, base[0] + 3.5, base[1] + 3.5, base[2] + 3.5)
                 if from_centre > (width + BRICK_RADIUS) * (width + BRICK_RADIUS):
@@ -83,15 +120,33 @@ def band_of_brick(tree: TreeData, first: wp.vec3i, width: float) -> Brick:
             end_x = int(smaller(high[0] + reach + 1.0, float(BRICK)))
             first_y = int(larger(low[1] - reach + 1.0, 0.0))
             end_y = int(smaller(high[1] + reach + 1.0, float(BRICK)))
+            # The first row in the facet's frame. Steps along x and y lead from it to the others.
+            start = base + wp.vec3(float(x), float(first_y), 0.0) - facet.origin
+            first_u = Lanes()
+            first_v = Lanes()
+            first_w = Lanes()
+            for z in range(LANES):
+                first_u[z] = wp.dot(start, facet.u) + float(z) * facet.u[2]
+                first_v[z] = wp.dot(start, facet.v) + float(z) * facet.v[2]
+                first_w[z] = wp.dot(start, facet.normal) + float(z) * facet.normal[2]
             while x < end_x:
-                y = int(first_y)
-                while y < end_y:
-                    row = x * BRICK + y
+                u = Lanes(first_u)
+                v = Lanes(first_v)
+                w = Lanes(first_w)
+                row = x * BRICK + first_y
+                while row < x * BRICK + end_y:
                     for z in range(LANES):
-                        square = facet_distance_sq(facet, base[0] + float(x), base[1] + float(y), base[2] + float(z))
+                        square = frame_distance_sq(facet, u[z], v[z], w[z])
                         # Compared as integers, which sort alike: LLVM makes the float form a slow masked store.
-                        least = wp.min(wp.cast(square, wp.int32), wp.cast(squares[row, z], wp.int32))
-                        squares[row, z] = wp.cast(least, wp.float32)
-                    y += 1
+                        least = wp.min(wp.cast(square, wp.int32), wp.cast(squares[natural(row), z], wp.int32))
+                        squares[natural(row), z] = wp.cast(least, wp.float32)
+                        u[z] = u[z] + component(facet.u, 1)
+                        v[z] = v[z] + component(facet.v, 1)
+                        w[z] = w[z] + component(facet.normal, 1)
+                    row += 1
+                for z in range(LANES):
+                    first_u[z] = first_u[z] + component(facet.u, 0)
+                    first_v[z] = first_v[z] + component(facet.v, 0)
+                    first_w[z] = first_w[z] + component(facet.normal, 0)
                 x += 1
     return squares

@@ -4,13 +4,12 @@ from typing import Any
 
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, cube_packet, unravel
+from sdfkit.compute.lanes import LANES, corner, cube_packet, shape_of, unravel
+from sdfkit.compute.variants import Variants, cpu_kernel, gpu_kernel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, Brick, bricks_in, packet_in_brick, store_brick
+from sdfkit.eikonal.band import BRICK, CELLS, Brick, bricks_in, packet_in_brick, store_brick, store_cell
 from sdfkit.mesh.closest import none_within, search, try_facet
 from sdfkit.mesh.tree import Tree, TreeData
-
-wp.set_module_options(KERNEL_OPTIONS)
 
 
 @wp.func
@@ -18,7 +17,7 @@ def search_brick(tree: TreeData, first: wp.vec3i, spacing: int, width: float) ->
     """As `band_of_brick`, for samples `spacing` apart, at a cost that does not grow with `width`."""
     squares = Brick()
     hint = int(0)  # the last packet's triangle is a good start for the next
-    for index in range(BRICK * BRICK * BRICK // LANES):
+    for index in range(CELLS):
         offset = packet_in_brick(index)
         packet = cube_packet(first + offset * spacing, spacing)
         best = search(tree, packet, try_facet(tree, hint, packet, none_within(width)))
@@ -29,7 +28,7 @@ def search_brick(tree: TreeData, first: wp.vec3i, spacing: int, width: float) ->
     return squares
 
 
-@wp.kernel
+@cpu_kernel
 def _search_bricks(
     start: int, tree: TreeData, bricks: wp.vec3i, spacing: int, scale: float, values_out: wp.array3d[float]
 ) -> None:
@@ -37,6 +36,17 @@ def _search_bricks(
     store_brick(search_brick(tree, first * spacing, spacing, wp.inf), first, scale, values_out)
 
 
+@gpu_kernel
+def _search_cells(
+    start: int, tree: TreeData, bricks: wp.vec3i, spacing: int, scale: float, values_out: wp.array3d[float]
+) -> None:
+    thread = start + wp.tid()
+    first = unravel(thread // CELLS, bricks) * BRICK + packet_in_brick(thread % CELLS)
+    if wp.min(shape_of(values_out) - first) > 0:
+        found = search(tree, cube_packet(first * spacing, spacing), none_within(wp.inf))
+        store_cell(found.distance_sq, first, scale, values_out)
+
+
 def exact(workers: Workers, tree: Tree, scale: float, values_out: Any, spacing: int = 1) -> None:
-    bricks = bricks_in(values_out.shape)
-    workers.run(_search_bricks, bricks.prod(), tree.data, wp.vec3i(*bricks), spacing, scale, values_out, grain=1)
+    bricks, kernels = bricks_in(values_out.shape), Variants(_search_bricks, _search_cells, CELLS)
+    workers.run(kernels, bricks.prod(), tree.data, wp.vec3i(*bricks), spacing, scale, values_out, grain=1)

@@ -10,58 +10,133 @@ from typing import TYPE_CHECKING, Any
 
 import warp as wp
 
-from sdfkit.compute.lanes import LANES, Lanes, larger, smaller
+from sdfkit.compute.lanes import LANES, Lanes, corner, larger, natural, smaller
 from sdfkit.eikonal.band import BRICK, Brick
 
 TO_CORNER_SQ = 0.75  # from a sample to the nearest node, squared
+SQUARE = 3  # `offsets[i, j, c, k]` is component `c` of the `o` of node (i, j, k); this last component is `o . o`
+_FAR = 1.0e30
 
 if TYPE_CHECKING:
-    Bounds = Any
+    _Corners = Any
+    _Sums = Any
 else:
-    Bounds = wp.types.matrix((2, LANES), float)  # for the samples of a cell: the mean, and the bound from above
+    _Corners = wp.types.matrix((4 * 8, LANES), float)  # row `4 k + c`: component `c` at corner `k` of each lane's cell
+    _Sums = wp.types.matrix((2, 4), float)  # for the 2 x 2 samples of a cell at one z: the means, and the bounds
 
 
 @wp.func
-def _step(lane: int, k: int, bit: int) -> float:
-    """From corner `k` of a cell to the sample `lane` in it, along the axis of `bit`."""
-    return float((lane >> bit) & 1) + 0.5 - float(2 * ((k >> bit) & 1))
+def _step(sample: int, node: int) -> float:
+    """Along one axis of a cell: from its node 0 or 1 to its sample 0 or 1."""
+    return float(sample) + 0.5 - float(2 * node)
 
 
 @wp.func
-def _add(known: Bounds, offsets: wp.array3d[wp.vec4], cell: wp.vec3i, k: int) -> Bounds:
-    o = offsets[cell[0] + (k >> 2), cell[1] + ((k >> 1) & 1), cell[2] + (k & 1)]
-    bounds = Bounds()
-    for lane in range(LANES):
-        ex = _step(lane, k, 2)
-        ey = _step(lane, k, 1)
-        ez = _step(lane, k, 0)
-        weight = (1.0 - 0.5 * wp.abs(ex)) * (1.0 - 0.5 * wp.abs(ey)) * (1.0 - 0.5 * wp.abs(ez))
-        term = o[3] + o[0] * ex + o[1] * ey + o[2] * ez
-        bounds[0, lane] = known[0, lane] + weight * term
-        bounds[1, lane] = smaller(known[1, lane], 2.0 * term + ((ex * ex + ey * ey + ez * ez) - o[3]))
-    return bounds
+def _weight(step: float) -> float:
+    return 1.0 - 0.5 * wp.abs(step)
 
 
 @wp.func
-def interpolate_brick(offsets: wp.array3d[wp.vec4], first: wp.vec3i) -> Brick:
-    """Squared distances in the brick that starts at sample `first`. `offsets` holds each node's `o` and `o . o`."""
+def _term(ox: float, oy: float, oz: float, square: float, ex: float, ey: float, ez: float) -> float:
+    """What a node adds to the mean."""
+    return (square + oz * ez + ox * ex + oy * ey) * (_weight(ex) * _weight(ey) * _weight(ez))
+
+
+@wp.func
+def _way_sq(ox: float, oy: float, oz: float, ex: float, ey: float, ez: float) -> float:
+    """From a sample to a node's closest point."""
+    return (oz + ez) * (oz + ez) + (ox + ex) * (ox + ex) + (oy + ey) * (oy + ey)
+
+
+@wp.func
+def _add_node(known: _Sums, ox: float, oy: float, oz: float, square: float, k: int, z: int) -> _Sums:
+    """Add the node at corner `k` of a cell to the four samples at `z`. They are written out, to share their terms."""
+    x0 = _step(0, k >> 2)
+    x1 = _step(1, k >> 2)
+    y0 = _step(0, (k >> 1) & 1)
+    y1 = _step(1, (k >> 1) & 1)
+    ez = _step(z & 1, k & 1)
+    return _Sums(
+        known[0, 0] + _term(ox, oy, oz, square, x0, y0, ez),
+        known[0, 1] + _term(ox, oy, oz, square, x0, y1, ez),
+        known[0, 2] + _term(ox, oy, oz, square, x1, y0, ez),
+        known[0, 3] + _term(ox, oy, oz, square, x1, y1, ez),
+        smaller(known[1, 0], _way_sq(ox, oy, oz, x0, y0, ez)),
+        smaller(known[1, 1], _way_sq(ox, oy, oz, x0, y1, ez)),
+        smaller(known[1, 2], _way_sq(ox, oy, oz, x1, y0, ez)),
+        smaller(known[1, 3], _way_sq(ox, oy, oz, x1, y1, ez)),
+    )
+
+
+@wp.func
+def _no_nodes() -> _Sums:
+    return _Sums(0.0, 0.0, 0.0, 0.0, _FAR, _FAR, _FAR, _FAR)
+
+
+@wp.func
+def _bounded(sums: _Sums, sample: int) -> float:
+    return smaller(larger(sums[0, sample], sums[1, sample] - TO_CORNER_SQ), sums[1, sample])
+
+
+@wp.func
+def interpolate_cell(offsets: wp.array4d[float], cell: wp.vec3i) -> Lanes:
+    """Squared distances at the 2 x 2 x 2 samples from `2 * cell` on."""
+    lower = _no_nodes()
+    upper = _no_nodes()
+    for k in range(LANES):
+        node = cell + corner(k)
+        ox = offsets[natural(node[0]), natural(node[1]), 0, natural(node[2])]
+        oy = offsets[natural(node[0]), natural(node[1]), 1, natural(node[2])]
+        oz = offsets[natural(node[0]), natural(node[1]), 2, natural(node[2])]
+        square = offsets[natural(node[0]), natural(node[1]), SQUARE, natural(node[2])]
+        lower = _add_node(lower, ox, oy, oz, square, k, 0)
+        upper = _add_node(upper, ox, oy, oz, square, k, 1)
+    squares = Lanes()
+    for sample in range(4):
+        squares[2 * sample] = _bounded(lower, sample)
+        squares[2 * sample + 1] = _bounded(upper, sample)
+    return squares
+
+
+@wp.func_native("""
+    typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+    typedef float Eight __attribute__((vector_size(32), aligned(4), may_alias));
+    const float* first = &wp::index(offsets, cell[0], cell[1], 0, cell[2]);
+    const size_t along = offsets.shape[3], across = 4 * along * offsets.shape[1];
+    #pragma unroll
+    for (int row = 0; row < 32; ++row) {
+        const int k = row >> 2, c = row & 3;
+        const Four four = *(const Four*)(first + (k >> 2) * across + (4 * (k >> 1 & 1) + c) * along + (k & 1));
+        *(Eight*)corners.data[row] = __builtin_shufflevector(four, four, 0, 0, 1, 1, 2, 2, 3, 3);
+    }
+""")
+def _load_corners(offsets: wp.array4d[float], cell: wp.vec3i, corners: wp.ref[_Corners]) -> None:
+    """Load the corners of four cells in a row along z, each cell into two lanes. This is for the CPU only."""
+
+
+@wp.func
+def interpolate_brick(offsets: wp.array4d[float], first: wp.vec3i) -> Brick:
+    """Squared distances in the brick that starts at sample `first`, with a row along z in each vector instruction."""
     squares = Brick()
-    nothing = Bounds()
-    nothing[1] = Lanes(1.0e30)
-    for index in range(BRICK * BRICK * BRICK // LANES):
-        x = index >> 4
-        y = (index >> 2) & 3
-        z = index & 3
-        cell = wp.vec3i((first[0] >> 1) + x, (first[1] >> 1) + y, (first[2] >> 1) + z)
-        # Written out, so that the steps and weights are constants. `wp.static` would do it too, but makes Warp
-        # translate the module again in every process, which takes half a second.
-        bounds = _add(_add(nothing, offsets, cell, 0), offsets, cell, 1)
-        bounds = _add(_add(bounds, offsets, cell, 2), offsets, cell, 3)
-        bounds = _add(_add(bounds, offsets, cell, 4), offsets, cell, 5)
-        bounds = _add(_add(bounds, offsets, cell, 6), offsets, cell, 7)
-        values = Lanes()
-        for lane in range(LANES):
-            values[lane] = smaller(larger(bounds[0, lane], bounds[1, lane] - TO_CORNER_SQ), bounds[1, lane])
-        for lane in range(LANES):
-            squares[(2 * x + (lane >> 2)) * BRICK + 2 * y + ((lane >> 1) & 1), 2 * z + (lane & 1)] = values[lane]
+    c = _Corners()
+    for index in range(BRICK * BRICK // 4):
+        x = index >> 2
+        y = index & 3
+        _load_corners(offsets, wp.vec3i((first[0] >> 1) + x, (first[1] >> 1) + y, first[2] >> 1), c)
+        row = natural(2 * (x * BRICK + y))
+        for z in range(LANES):
+            # Written out, so that the steps and weights are constants. `wp.static` would do it too, but makes Warp
+            # translate the module again in every process, which takes half a second.
+            sums = _add_node(_no_nodes(), c[0, z], c[1, z], c[2, z], c[3, z], 0, z)
+            sums = _add_node(sums, c[4, z], c[5, z], c[6, z], c[7, z], 1, z)
+            sums = _add_node(sums, c[8, z], c[9, z], c[10, z], c[11, z], 2, z)
+            sums = _add_node(sums, c[12, z], c[13, z], c[14, z], c[15, z], 3, z)
+            sums = _add_node(sums, c[16, z], c[17, z], c[18, z], c[19, z], 4, z)
+            sums = _add_node(sums, c[20, z], c[21, z], c[22, z], c[23, z], 5, z)
+            sums = _add_node(sums, c[24, z], c[25, z], c[26, z], c[27, z], 6, z)
+            sums = _add_node(sums, c[28, z], c[29, z], c[30, z], c[31, z], 7, z)
+            squares[row, z] = _bounded(sums, 0)
+            squares[row + 1, z] = _bounded(sums, 1)
+            squares[row + BRICK, z] = _bounded(sums, 2)
+            squares[row + BRICK + 1, z] = _bounded(sums, 3)
     return squares

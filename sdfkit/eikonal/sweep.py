@@ -1,48 +1,46 @@
 """Fast sweeping that carries closest triangles instead of distances, from coarse grids to fine ones.
 
-Level `s` has nodes `s` voxels apart, at `s * (k - 0.5) + 0.5`, so that each cell of it holds eight nodes of level
-`s / 2`, well inside. Those eight are one packet. They start from the closest triangles of the cell's corners, then
-six sweeps, up and down each axis, offer every packet the triangles of the packet before it. Lines do not touch each
-other, so they run in parallel and in any order. Near the surface a search of the tree gives the boundary condition.
+The levels are described in `nodes.py`. A cell's eight nodes start from the closest triangles of its corners. Near the
+surface a search of the tree gives the boundary condition. Elsewhere, red-black Gauss-Seidel sweeps offer each cell
+the triangles of its neighbours. Cells of one colour do not touch each other, so they run in parallel and in any order.
 
 The samples themselves are level 1. They are interpolated from the closest points of level 2; see `interpolate.py`.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, corner, larger, shape_of, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, natural, shape_of, unravel
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, band_of_brick, bricks_in, store_brick
-from sdfkit.eikonal.interpolate import TO_CORNER_SQ, interpolate_brick
-from sdfkit.mesh.closest import Closest, none_within, search, try_facet
-from sdfkit.mesh.facet import facet_offset
+from sdfkit.eikonal.band import BRICK, bricks_in
+from sdfkit.eikonal.fill import fill_samples
+from sdfkit.eikonal.interpolate import TO_CORNER_SQ
+from sdfkit.eikonal.nodes import nodes_in, search_level
+from sdfkit.eikonal.offsets import find_offsets
+from sdfkit.mesh.closest import Closest, facet_at, none_within, search, square_at, try_facet
 from sdfkit.mesh.tree import Tree, TreeData
 
 wp.set_module_options(KERNEL_OPTIONS)
 
-_SPACINGS = (32, 16, 8, 4, 2)
+_COARSEST = 32  # voxels between the nodes of a level
 # With the triangle of its cell's nearest corner, a node errs by about `TO_CORNER_SQ * s**2 / (2 * distance)`.
 # So packets nearer than `TO_CORNER_SQ * s**2` are searched, which leaves the sweeps half a voxel on every level.
 # `_FAR` times further out, sweeps are worth their time only at a ridge: where the nodes lie more than `_RIDGE` voxels
 # higher than their cell's corners would put them above a plane. The medial axis is one, and can hide a triangle.
 _FAR = 4.0
 _RIDGE = 0.025
-# A brick whose middle is this far beyond the band has no sample in it. Level 2 errs by far less than 2 voxels.
-_CLEAR = BRICK_RADIUS + 2.0
+_SWEEPS = 4  # on each level, each of one colour
+_SIGNIFICANT = 0.04  # voxels: a cell tells its neighbours of a new triangle if that brings a node so much nearer
 
+# The states of a cell. One that is swept is pending until it has seen its neighbours' triangles.
+_SETTLED, _IDLE, _PENDING = range(3)
 
-@wp.func
-def _nodes_in(cell: wp.vec3i, spacing: float) -> Packet:
-    packet = Packet()
-    for lane in range(LANES):
-        packet[0, lane] = (float(2 * cell[0] + (lane >> 2)) - 0.5) * spacing + 0.5
-        packet[1, lane] = (float(2 * cell[1] + ((lane >> 1) & 1)) - 0.5) * spacing + 0.5
-        packet[2, lane] = (float(2 * cell[2] + (lane & 1)) - 0.5) * spacing + 0.5
-    return packet
+_SEEN = 32  # entries of the cache that finds repeated triangles
+if TYPE_CHECKING:
+    _Facets = Any
+else:
+    _Facets = wp.types.vector(_SEEN, int)
 
 
 @wp.kernel
@@ -52,106 +50,126 @@ def _inherit(
     spacing: float,
     coarser: wp.array3d[Closest],
     level_out: wp.array3d[Closest],
-    settled_out: wp.array3d[bool],
+    states_out: wp.array3d[wp.uint8],
 ) -> None:
+    """Give a cell's nodes the best of its corners' triangles, or near the surface the closest of all."""
     cell = unravel(start + wp.tid(), shape_of(level_out))
-    packet = _nodes_in(cell, spacing)
+    packet = nodes_in(cell, spacing)
     best = none_within(wp.inf)
     corners_sq = float(0.0)
-    if coarser.shape[0] > 0:
-        for k in range(LANES):
-            node = cell + corner(k)
-            lane = 4 * (node[0] & 1) + 2 * (node[1] & 1) + (node[2] & 1)
-            parent = coarser[node[0] >> 1, node[1] >> 1, node[2] >> 1]
-            best = try_facet(tree, parent.facet[lane], packet, best)
-            corners_sq += parent.distance_sq[lane] / float(LANES)
+    for k in range(LANES):
+        node = cell + corner(k)
+        lane = natural(4 * (node[0] & 1) + 2 * (node[1] & 1) + (node[2] & 1))
+        parent = wp.vec3i(node[0] >> 1, node[1] >> 1, node[2] >> 1)
+        best = try_facet(tree, facet_at(coarser, parent, lane), packet, best)
+        corners_sq += square_at(coarser, parent, lane) / float(LANES)
     near = TO_CORNER_SQ * spacing * spacing
     nodes_sq = wp.dot(best.distance_sq, Lanes(1.0 / float(LANES)))
     settled = nodes_sq > _FAR * _FAR * near * near and nodes_sq + near - corners_sq < 2.0 * _RIDGE * wp.sqrt(nodes_sq)
-    if coarser.shape[0] == 0 or wp.min(best.distance_sq) < near * near:
+    if wp.min(best.distance_sq) < near * near:
         best = search(tree, packet, best)
         settled = True
     level_out[cell[0], cell[1], cell[2]] = best
-    settled_out[cell[0], cell[1], cell[2]] = settled
+    states_out[cell[0], cell[1], cell[2]] = wp.uint8(wp.where(settled, _SETTLED, _PENDING))
 
 
-@wp.kernel
-def _sweep_lines(
-    start: int, tree: TreeData, spacing: float, axis: int, settled: wp.array3d[bool], level: wp.array3d[Closest]
-) -> None:
-    lines = shape_of(level)
-    count = lines[axis]
-    lines[axis] = 1
-    first = unravel(start + wp.tid(), lines)
-    along = corner(4 >> axis)
+@wp.func
+def _neighbour(cell: wp.vec3i, side: int, shape: wp.vec3i) -> wp.vec3i:
+    """The cell across one of six sides; at the edge of the level, the cell itself."""
+    along = corner(4 >> (side >> 1))
+    room = wp.dot(along, wp.where((side & 1) == 0, cell, shape - wp.vec3i(1) - cell))
+    return cell + along * wp.where(room > 0, 2 * (side & 1) - 1, 0)
+
+
+@wp.func_native(f"""
+    listed.c[count] = facet;
+    count += seen.c[facet & {_SEEN - 1}] != facet;
+    seen.c[facet & {_SEEN - 1}] = facet;
+    return count;
+""")
+def _append_unseen(facet: int, seen: wp.ref[_Facets], listed: wp.ref[_Facets], count: int) -> int:
+    """Append a triangle to the `count` that are listed, unless the direct-mapped cache `seen` has it."""
+    return 0
+
+
+@wp.func
+def _list_new(
+    level: wp.array3d[Closest], cell: wp.vec3i, side: int, seen: wp.ref[_Facets], listed: wp.ref[_Facets], count: int
+) -> int:
+    """Append the unseen triangles of the four nodes that face a cell from one side. Returns the new count."""
+    axis = side >> 1
+    neighbour = _neighbour(cell, side, shape_of(level))
+    face = wp.where((side & 1) == 0, 4 >> axis, 0)
     # The lanes of a face differ in the two bits that do not belong to the axis.
     one = wp.where(axis == 2, 2, 1)
     other = wp.where(axis == 0, 2, 4)
-    for step in range(1, 2 * count - 1):
-        rising = step < count
-        cell = first + along * wp.where(rising, step, 2 * count - 2 - step)
-        if not settled[cell[0], cell[1], cell[2]]:
-            last = cell - along * wp.where(rising, 1, -1)
-            face = wp.where(rising, 4 >> axis, 0)
-            packet = _nodes_in(cell, spacing)
-            best = level[cell[0], cell[1], cell[2]]
-            for k in range(4):
-                lane = face + (k & 1) * one + (k >> 1) * other
-                best = try_facet(tree, level[last[0], last[1], last[2]].facet[lane], packet, best)
-            level[cell[0], cell[1], cell[2]] = best
+    end = int(count)
+    for k in range(4):
+        end = _append_unseen(facet_at(level, neighbour, face + (k & 1) * one + (k >> 1) * other), seen, listed, end)
+    return end
 
 
 @wp.kernel
-def _find_offsets(start: int, tree: TreeData, level: wp.array3d[Closest], offsets_out: wp.array3d[wp.vec4]) -> None:
-    cell = unravel(start + wp.tid(), shape_of(level))
-    facets = level[cell[0], cell[1], cell[2]].facet
-    for lane in range(LANES):
-        node = cell * 2 + corner(lane)
-        offset = facet_offset(tree.facets[facets[lane]], wp.vec3(node) * 2.0 - wp.vec3(0.5))
-        offsets_out[node[0], node[1], node[2]] = wp.vec4(offset[0], offset[1], offset[2], wp.length_sq(offset))
-
-
-def _sweep_levels(workers: Workers, tree: Tree, bricks: npt.NDArray[np.int64]) -> Any:
-    """For each node of level 2 around that many bricks: the vector from its closest point, and its squared length."""
-    level = workers.empty((0, 0, 0), Closest)
-    for spacing in _SPACINGS:
-        cells = bricks * BRICK // 2
-        for _ in range(spacing.bit_length() - 1):
-            cells = cells // 2 + 1
-        coarser, level = level, workers.empty(tuple(cells), Closest)
-        settled = workers.empty(tuple(cells), wp.bool)
-        workers.run(_inherit, level.size, tree.data, float(spacing), coarser, level, settled, grain=32)
-        for axis in range(3 if coarser.size else 0):
-            lines = level.size // cells[axis]
-            workers.run(_sweep_lines, lines, tree.data, float(spacing), axis, settled, level, grain=64)
-    offsets = workers.empty(tuple(2 * cells), wp.vec4)
-    workers.run(_find_offsets, level.size, tree.data, level, offsets)
-    return offsets
-
-
-@wp.kernel
-def _fill_bricks(
-    start: int,
-    tree: TreeData,
-    bricks: wp.vec3i,
-    offsets: wp.array3d[wp.vec4],
-    width: float,
-    scale: float,
-    out: wp.array3d[float],
+def _sweep_colour(
+    start: int, tree: TreeData, spacing: float, colour: int, states: wp.array3d[wp.uint8], level: wp.array3d[Closest]
 ) -> None:
-    first = unravel(start + wp.tid(), bricks) * BRICK
-    squares = interpolate_brick(offsets, first)
-    middle_sq = offsets[(first[0] >> 1) + 2, (first[1] >> 1) + 2, (first[2] >> 1) + 2][3]
-    if middle_sq < (width + _CLEAR) * (width + _CLEAR):
-        band = band_of_brick(tree, first, width)
-        for row in range(BRICK * BRICK):
-            for z in range(LANES):
-                exact = band[row, z]
-                squares[row, z] = wp.where(exact < width * width, exact, larger(squares[row, z], width * width))
-    store_brick(squares, first, scale, out)
+    """Offer each pending cell of one colour the triangles of the nodes that face it in its six neighbours."""
+    shape = shape_of(level)
+    place = unravel(start + wp.tid(), wp.vec3i(shape[0], shape[1], (shape[2] + 1) >> 1))
+    cell = wp.vec3i(place[0], place[1], 2 * place[2] + ((place[0] + place[1] + colour) & 1))
+    if cell[2] >= shape[2]:
+        return
+    if int(states[cell[0], cell[1], cell[2]]) != _PENDING:
+        return
+    packet = nodes_in(cell, spacing)
+    before = level[cell[0], cell[1], cell[2]]
+    # Most of the 24 triangles are repeats, or the cell's own.
+    own = before.facet
+    seen = _Facets(-1)
+    for lane in range(LANES):
+        seen[natural(own[lane] & (_SEEN - 1))] = own[lane]
+    offered = _Facets()
+    # Written out, so that the lanes of each face are constants.
+    count = _list_new(level, cell, 1, seen, offered, _list_new(level, cell, 0, seen, offered, 0))
+    count = _list_new(level, cell, 3, seen, offered, _list_new(level, cell, 2, seen, offered, count))
+    count = _list_new(level, cell, 5, seen, offered, _list_new(level, cell, 4, seen, offered, count))
+    best = before
+    while count > 0:
+        count -= 1
+        best = try_facet(tree, offered[natural(count)], packet, best)
+    level[cell[0], cell[1], cell[2]] = best
+    gains = before.distance_sq - best.distance_sq
+    least = 2.0 * _SIGNIFICANT * wp.sqrt(best.distance_sq[0])
+    significant = int(0)
+    for lane in range(LANES):
+        significant |= int(gains[lane] > least)
+    if significant != 0:
+        for side in range(6):
+            neighbour = _neighbour(cell, side, shape)
+            if int(states[neighbour[0], neighbour[1], neighbour[2]]) == _IDLE:
+                states[neighbour[0], neighbour[1], neighbour[2]] = wp.uint8(_PENDING)
+    states[cell[0], cell[1], cell[2]] = wp.uint8(_IDLE)
+
+
+def _refine(workers: Workers, tree: Tree, spacing: int, cells: tuple[int, ...], coarser: Any) -> Any:
+    level, states = workers.empty(cells, Closest), workers.empty(cells, wp.uint8)
+    workers.run(_inherit, level.size, tree.data, float(spacing), coarser, level, states, grain=32)
+    half = cells[0] * cells[1] * ((cells[2] + 1) // 2)
+    for turn in range(_SWEEPS):
+        grain = 256 if turn < 2 else 4096  # few cells are pending after the first sweep of their colour
+        workers.run(_sweep_colour, half, tree.data, float(spacing), turn % 2, states, level, grain=grain)
+    return level
 
 
 def sweep(workers: Workers, tree: Tree, width: float, scale: float, values_out: Any) -> None:
-    bricks = bricks_in(values_out.shape)
-    offsets = _sweep_levels(workers, tree, bricks)
-    workers.run(_fill_bricks, bricks.prod(), tree.data, wp.vec3i(*bricks), offsets, width, scale, values_out, grain=16)
+    # A level with too few cells to keep the device busy would take as long as the next, and spare it little.
+    spacing, finer, cells = 2, [], bricks_in(values_out.shape) * BRICK // 4 + 1
+    while spacing < _COARSEST and (cells // 2 + 1).prod() >= workers.width:
+        finer.append((spacing, tuple(cells)))
+        spacing, cells = 2 * spacing, cells // 2 + 1
+    level = search_level(workers, tree, spacing, tuple(cells))
+    for spacing, shape in reversed(finer):
+        level = _refine(workers, tree, spacing, shape, level)
+    offsets = find_offsets(workers, tree, level)
+    del level  # before the samples' memory is touched
+    fill_samples(workers, tree, offsets, width, scale, values_out)

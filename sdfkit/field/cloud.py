@@ -1,10 +1,22 @@
-"""The surface cloud: points spread evenly over triangles."""
+"""The surface cloud: points spread evenly over triangles.
+
+Each point is drawn from its own equal stretch of the cumulative area (stratified sampling). Where neighbours in the
+array are neighbours in space, that leaves far smaller gaps and clumps than independent draws.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import warp as wp
 
-from sdfkit.mesh.batches import Floats, area_vectors
+from sdfkit.compute.distribution import Distribution, quantile
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.areas import area_distribution, area_vector
+from sdfkit.mesh.batches import Floats
+
+wp.set_module_options(KERNEL_OPTIONS)
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval more evenly than any other number's
 
@@ -18,29 +30,43 @@ class Surface:
     areas: Floats  # (n,): what each point stands for; they sum to the area of the surface
 
 
-def sample_cloud(triangles: Floats, count: int, seed: int) -> Surface:
-    """`count` points on (n, 3, 3) triangles that are wound outward; none if they have no area.
+@wp.kernel
+def _draw(
+    start: int,
+    triangles: wp.array[wp.mat33],
+    areas: Distribution,
+    jitters: wp.array[wp.float64],
+    points_out: wp.array[wp.vec3d],
+    normals_out: wp.array[wp.vec3d],
+) -> None:
+    """`jitters` are uniform from 0 to 1: one for each point, and a last one for all."""
+    i = start + wp.tid()
+    count = points_out.shape[0]
+    points_out[i] = wp.vec3d(wp.vec3(wp.nan))
+    normals_out[i] = wp.vec3d(wp.vec3(wp.nan))
+    if areas.total[0] == wp.float64(0.0):
+        return
+    chosen, within = quantile(areas, (wp.float64(i) + jitters[i]) / wp.float64(count))
+    # The place within the triangle's stretch is one coordinate, so that a large triangle is covered evenly too.
+    along = wp.sqrt(within)
+    across = wp.frac(wp.float64(i) * wp.float64(_GOLDEN) + jitters[count])
+    corners = wp.mat33d(triangles[chosen])
+    points_out[i] = corners[0] + wp.lerp(corners[1] - corners[0], corners[2] - corners[0], across) * along
+    normals_out[i] = wp.normalize(area_vector(triangles[chosen]))
 
-    Each point is drawn from its own equal stretch of the cumulative area. Where neighbours in the array are
-    neighbours in space, that leaves far smaller gaps and clumps than independent draws.
-    """
-    vectors = area_vectors(triangles if count else triangles[:0])
-    areas = np.sqrt(np.einsum("ni,ni->n", vectors, vectors))
-    ends = np.concatenate([[0.0], np.cumsum(areas)])
-    total = ends[-1]
-    if total == 0:
+
+def draw_points(workers: Workers, triangles: Any, areas: Distribution, count: int, seed: int) -> tuple[Any, Any]:
+    """Points and their normals, on the device. If `areas` are all zero, they are NaN."""
+    jitters = workers.array(np.random.default_rng(seed).random(count + 1), wp.float64)
+    points, normals = workers.empty(count, wp.vec3d), workers.empty(count, wp.vec3d)
+    workers.run(_draw, count, triangles, areas, jitters, points, normals, grain=512)
+    return points, normals
+
+
+def sample_cloud(workers: Workers, triangles: Any, count: int, seed: int) -> Surface:
+    """`count` points on triangles that are wound outward; none if they have no area. The host waits once."""
+    areas = area_distribution(workers, triangles)
+    points, normals, (total,) = workers.fetch(*draw_points(workers, triangles, areas, count, seed), areas.total)
+    if total == 0 or count == 0:
         return Surface(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
-
-    random = np.random.default_rng(seed)
-    numbers = np.arange(count)
-    marks = np.minimum((numbers + random.random(count)) * (total / count), np.nextafter(total, 0))
-    chosen = np.searchsorted(ends, marks, side="right") - 1  # never a triangle without area
-    # The mark's place within its triangle is one coordinate, so that a large triangle is covered evenly too.
-    along = np.sqrt((marks - ends[chosen]) / (ends[chosen + 1] - ends[chosen]))
-    across = (numbers * _GOLDEN + random.random()) % 1.0
-
-    a, b, c = np.asarray(triangles[chosen], np.float64).transpose(1, 2, 0)
-    u, v = b - a, c - a
-    points = a + along * ((1 - across) * u + across * v)
-    normals = np.ascontiguousarray(vectors[chosen] / areas[chosen, None])
-    return Surface(points.T.copy(), normals, np.full(count, total / count))
+    return Surface(points, normals, np.full(count, total / count))

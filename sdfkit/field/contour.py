@@ -9,18 +9,19 @@ cells' lowest samples, and so the vertices on them. It lists their keys in risin
 them up: the mesh comes out welded with no sort.
 """
 
-import itertools
+import math
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, unravel
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, corner, shape_of, unravel
+from sdfkit.compute.primitives import exclusive_scan, partition
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError
-from sdfkit.field.layouts import BRICK, Dense, Samples, block_counts
+from sdfkit.field.layouts import BRICK, Samples, block_counts
 from sdfkit.field.lookup import Grid, sample_at, upload
+from sdfkit.mesh.indexed import IndexedMesh, corners_of
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -43,7 +44,7 @@ class _Blocks:
     shape: wp.vec3i
     numbers: wp.array[int]  # rising, in an array of that shape
     signs: wp.array3d[wp.uint16]  # [block, x, y]: a bit for each z that is inside, all from the sample before the block
-    starts: wp.array[wp.vec2i]  # each block's first vertex and first face, and then the totals
+    starts: wp.array[wp.vec2l]  # each block's first vertex and first face, and then the totals
 
 
 def _case_table(workers: Workers) -> _Cases:
@@ -110,7 +111,7 @@ def _key(sample: wp.vec3i, axis: int) -> int:
 
 
 @wp.kernel
-def _count(start: int, grid: Grid, cases: _Cases, blocks: _Blocks, counts_out: wp.array[wp.vec2i]) -> None:
+def _count(start: int, grid: Grid, cases: _Cases, blocks: _Blocks, counts_out: wp.array[wp.vec2l]) -> None:
     block = start + wp.tid()
     base = _base(blocks, block)
     first, end = _cells(grid, base)
@@ -132,7 +133,7 @@ def _count(start: int, grid: Grid, cases: _Cases, blocks: _Blocks, counts_out: w
                 for z in range(first[2], end[2]):
                     case = _case(column, z)
                     counts += wp.vec2i(_crosses(case, 0) + _crosses(case, 1) + _crosses(case, 2), cases.counts[case])
-    counts_out[block] = counts
+    counts_out[block] = wp.vec2l(counts)
 
 
 @wp.func
@@ -156,7 +157,7 @@ def _place_vertices(
 ) -> None:
     block = start + wp.tid()
     vertex = int(blocks.starts[block][0])
-    if vertex == blocks.starts[block + 1][0]:
+    if vertex == int(blocks.starts[block + 1][0]):
         return
     base = _base(blocks, block)
     first, end = _cells(grid, base)
@@ -180,7 +181,7 @@ def _find_vertex(blocks: _Blocks, keys: wp.array[wp.int16], block: int, sample: 
     if number != blocks.numbers[block]:
         owner = wp.lower_bound(blocks.numbers, number)
     key = wp.int16(_key(sample - place * BRICK + wp.vec3i(1), axis))
-    return wp.lower_bound(keys, blocks.starts[owner][0], blocks.starts[owner + 1][0], key)
+    return wp.lower_bound(keys, int(blocks.starts[owner][0]), int(blocks.starts[owner + 1][0]), key)
 
 
 @wp.kernel
@@ -189,7 +190,7 @@ def _join_faces(
 ) -> None:
     block = start + wp.tid()
     face = int(blocks.starts[block][1])
-    if face == blocks.starts[block + 1][1]:
+    if face == int(blocks.starts[block + 1][1]):
         return
     base = _base(blocks, block)
     first, end = _cells(grid, base)
@@ -198,57 +199,60 @@ def _join_faces(
             column = _column(blocks, block, x, y)
             for z in range(first[2], end[2]):
                 case = _case(column, z)
-                for corner in range(3 * cases.counts[case]):
-                    edge = cases.edges[case, corner]
+                for k in range(3 * cases.counts[case]):
+                    edge = cases.edges[case, k]
                     sample = base + wp.vec3i(x + edge[0], y + edge[1], z + edge[2])
-                    faces_out[face + corner // 3, corner % 3] = _find_vertex(blocks, keys, block, sample, edge[3])
+                    faces_out[face + k // 3, k % 3] = _find_vertex(blocks, keys, block, sample, edge[3])
                 face += cases.counts[case]
 
 
-def _corners(array: npt.NDArray[Any]) -> list[npt.NDArray[Any]]:
-    """Eight views of an array, one for each corner of its cells."""
-    return [array[x, y, z] for x, y, z in itertools.product((slice(-1), slice(1, None)), repeat=3)]
+@wp.kernel
+def _flag_candidates(start: int, grid: Grid, flags_out: wp.array[int]) -> None:
+    """Flag the blocks that the surface may cross: in the dense layout, all."""
+    number = start + wp.tid()
+    flags_out[number] = 1
+    if grid.slots.shape[0] == 0:
+        return
+    shape = shape_of(grid.slots)
+    block = unravel(number, shape)
+    inside = int(0)
+    for lane in range(LANES):
+        node = block + corner(lane)
+        inside += wp.where(grid.values[node[0], node[1], node[2]] <= 0.0, 1, 0)
+        neighbour = wp.min(node, shape - wp.vec3i(1))  # a block reads its far faces from its neighbours
+        if grid.slots[neighbour[0], neighbour[1], neighbour[2]] >= 0:
+            return
+    enclosed = inside == LANES and wp.min(block) > 0 and wp.min(shape - block) > 1
+    flags_out[number] = wp.where(inside > 0 and not enclosed, 1, 0)
 
 
-def _candidates(samples: Samples) -> npt.NDArray[Any]:
-    """The numbers of the blocks that the surface may cross."""
-    if isinstance(samples, Dense):
-        return np.arange(np.prod(block_counts(samples.shape)))
-    candidate = np.zeros(samples.slots.shape, bool)
-    enclosed = np.zeros(samples.slots.shape, bool)
-    enclosed[1:-1, 1:-1, 1:-1] = True
-    for inside in _corners(samples.coarse <= 0):
-        candidate |= inside
-        enclosed &= inside
-    candidate &= ~enclosed
-    for has_brick in _corners(np.pad(samples.slots >= 0, (0, 1))):  # a block reads its far faces from its neighbours
-        candidate |= has_brick
-    return np.flatnonzero(candidate)
-
-
-def zero_surface(workers: Workers, samples: Samples) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.int32]]:
-    """Vertices (n, 3) in voxel coordinates, and faces (m, 3): welded, watertight and wound outward.
+def zero_surface(workers: Workers, samples: Samples) -> IndexedMesh:
+    """The surface in voxel coordinates, on the device: welded, watertight and wound outward. The host waits twice.
 
     Where the solid touches the grid's edge, the surface is closed `CLEARANCE` outside the grid.
     """
     grid, cases, blocks = upload(workers, samples), _case_table(workers), _Blocks()
-    numbers = _candidates(samples)
     blocks.shape = wp.vec3i(*block_counts(samples.shape))
-    blocks.numbers = workers.array(numbers, wp.int32)
-    blocks.signs = workers.zeros((len(numbers), _SPAN, _SPAN), wp.uint16)
-    counts = workers.empty(len(numbers), wp.vec2i)
-    workers.run(_count, len(numbers), grid, cases, blocks, counts, grain=32)
+    flags = workers.empty(math.prod(block_counts(samples.shape)) + 1, wp.int32)
+    workers.run(_flag_candidates, len(flags) - 1, grid, flags, grain=4096)
+    numbers, candidates = partition(workers, flags)
+    count = int(candidates.numpy()[0])
+    blocks.numbers = workers.rows(numbers, 0, count)
+    blocks.signs = workers.zeros((count, _SPAN, _SPAN), wp.uint16)
+    blocks.starts = workers.empty(count + 1, wp.vec2l)
+    workers.run(_count, count, grid, cases, blocks, blocks.starts, grain=32)
+    exclusive_scan(blocks.starts)
 
-    starts = np.zeros((len(numbers) + 1, 2), np.int64)
-    np.cumsum(counts.numpy().reshape(-1, 2), axis=0, out=starts[1:])
-    vertex_count, face_count = starts[-1].tolist()
-    if face_count == 0:
-        return np.empty((0, 3)), np.empty((0, 3), np.int32)
+    vertex_count, face_count = blocks.starts[count:].numpy()[0].tolist()
     if face_count >= 2**31:
         raise FieldError(f"the zero surface has {face_count:,} triangles, too many to number; use a coarser grid")
-    blocks.starts = workers.array(starts, wp.vec2i)
     vertices, keys = workers.empty(vertex_count, wp.vec3d), workers.empty(vertex_count, wp.int16)
     faces = workers.empty((face_count, 3), wp.int32)
-    workers.run(_place_vertices, len(numbers), grid, blocks, vertices, keys, grain=32)
-    workers.run(_join_faces, len(numbers), grid, cases, blocks, keys, faces, grain=32)
-    return vertices.numpy(), faces.numpy()
+    workers.run(_place_vertices, count, grid, blocks, vertices, keys, grain=32)
+    workers.run(_join_faces, count, grid, cases, blocks, keys, faces, grain=32)
+    return IndexedMesh(vertices, faces.view(wp.vec3i), np.array(samples.shape) - 1 + CLEARANCE)
+
+
+def zero_triangles(workers: Workers, samples: Samples) -> Any:
+    """The triangles of `zero_surface`."""
+    return corners_of(workers, zero_surface(workers, samples))

@@ -1,9 +1,10 @@
-"""Every sample of either layout, as one array."""
+"""Every sample of either layout, as one array on the host."""
 
 import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.field.layouts import Dense, Samples
@@ -22,11 +23,12 @@ def _read_lines(start: int, grid: Grid, values_out: wp.array3d[float]) -> None:
 
 
 def densify(samples: Samples) -> npt.NDArray[np.float32]:
-    """Every sample, in a new array. It is filled by the CPU, since a GPU may not have the room."""
+    """A new array from samples on the host. It is filled by the CPU, since a GPU may not have the room."""
     if isinstance(samples, Dense):
         return samples.values.copy()
     workers = Workers("cpu")
     values = np.empty(samples.shape, np.float32)
     nx, ny, _ = samples.shape
-    workers.run(_read_lines, nx * ny, upload(workers, samples), workers.array(values, wp.float32), grain=64)
+    with outside_capture(workers.device):
+        workers.run(_read_lines, nx * ny, upload(workers, samples), workers.array(values, wp.float32), grain=64)
     return values

@@ -3,6 +3,8 @@
 import math
 import os
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,21 +12,24 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.device import choose_device
 from sdfkit.compute.memory import require_memory
 from sdfkit.compute.workers import Workers
-from sdfkit.errors import FieldError
+from sdfkit.errors import FieldError, SdfkitError
 from sdfkit.field import file
 from sdfkit.field.closest import closest_points
-from sdfkit.field.cloud import Surface, sample_cloud
-from sdfkit.field.contour import zero_surface
+from sdfkit.field.cloud import Surface
+from sdfkit.field.contour import zero_surface, zero_triangles
 from sdfkit.field.data import FieldData, make_data
 from sdfkit.field.densify import densify
-from sdfkit.field.layouts import Dense, Samples, Shape, frame_fault
-from sdfkit.field.mass import Mass, mass_of
-from sdfkit.field.points import Points, device_of, real_array, take_points
+from sdfkit.field.layouts import Dense, Samples, Shape, frame_fault, on_host
+from sdfkit.field.mass import Mass
+from sdfkit.field.points import Points, answering, real_array, take_points
 from sdfkit.field.queries import distances, gradients
 from sdfkit.field.rays import cast_rays, safe_leap
 from sdfkit.field.report import Report
+from sdfkit.field.solid import measure_solid
 from sdfkit.mesh.batches import Floats
 
 if TYPE_CHECKING:
@@ -46,8 +51,11 @@ class Field:
     Make one with `sdfkit.bake`, `sdfkit.load` or `Field.from_array`. It never changes.
 
     Queries take points of shape (n, 3), or one of shape (3,), within the grid or outside it. NumPy arrays and lists
-    give NumPy arrays. A Warp array gives a Warp array on its device.
+    are answered on the field's `device`, and give NumPy arrays. A Warp array gives a Warp array on its own device.
     """
+
+    _device: str | None = None
+    _leap: float | None = None  # for rays; found on first use
 
     def __init__(
         self,
@@ -59,9 +67,11 @@ class Field:
         mass: Mass | None,
         report: Report,
         reach: float,
+        device: str | None = None,
     ) -> None:
         """Not public. A `surface` or `mass` of None is found from the zero surface on first use."""
         self._samples = samples
+        self._device = device
         self._origin = np.array(origin, np.float64)
         self._voxel_size = float(voxel_size)
         self._solid = None if surface is None or mass is None else (surface, mass)
@@ -113,6 +123,11 @@ class Field:
     def bounds(self) -> Floats:
         """(2, 3): where the first and the last sample lie."""
         return _read_only(self._origin + self._voxel_size * np.array([(0, 0, 0), np.subtract(self.shape, 1)]))
+
+    @property
+    def device(self) -> str:
+        """Where NumPy queries run: the device that baked or loaded the field, or else Warp's current device."""
+        return self._device or str(choose_device(None))
 
     @property
     def layout(self) -> str:
@@ -170,7 +185,10 @@ class Field:
 
         Directions may have any length but zero. One origin, or one direction, serves all rays.
         """
-        workers = Workers(device_of(origins, directions))
+        with answering(self._device, origins, directions) as workers:
+            return self._cast(workers, origins, directions)
+
+    def _cast(self, workers: Workers, origins: Any, directions: Any) -> Any:
         starts, headings = self._take(workers, origins, "origins"), take_points(workers, directions, "directions")
         counts = len(starts.array), len(headings.array)
         if counts[0] != counts[1] and 1 not in counts:
@@ -178,6 +196,9 @@ class Field:
         if headings.host is not None and not (moving := headings.host.any(axis=1)).all():
             raise FieldError(f"directions must not be zero, but row {moving.argmin()} is")
         grid, origin = self._data(workers).grid, wp.vec3d(*self._origin)
+        if self._leap is None:
+            with outside_capture(workers.device):
+                self._leap = safe_leap(workers, grid)
         lengths = cast_rays(workers, grid, origin, self._voxel_size, self._leap, starts.array, headings.array)
         return (headings if starts.lone or headings.host is None else starts).answer(lengths)
 
@@ -185,27 +206,40 @@ class Field:
         """Every sample, in a new (nx, ny, nz) array."""
         what = "a dense copy of this {} x {} x {} field".format(*self.shape)
         require_memory(4 * math.prod(self.shape), what, "call distance() on the points that you need")
-        return densify(self._samples)
+        return densify(self._host_samples)
 
     def to_mesh(self) -> "trimesh.Trimesh":
         """The zero surface: watertight, wound outward, and closed where the solid reaches the grid's edge."""
         import trimesh
 
-        vertices, faces = zero_surface(Workers(), self._samples)
+        with self._working() as workers:
+            mesh = zero_surface(workers, self._samples_for(workers))
+            vertices, faces = workers.fetch(mesh.vertices, mesh.faces)
         return trimesh.Trimesh(self._origin + self._voxel_size * vertices, faces, process=False)
 
     def to_warp(self, device: str | wp.Device | None = None) -> FieldData:
-        """The field as an argument for `sdfkit.kernels`, valid while the field lives. It is made once a device."""
-        return self._data(Workers(device))
+        """The field as an argument for `sdfkit.kernels`, valid while the field lives. It is made once a device.
+
+        None stands for the field's own `device`.
+        """
+        return self._data(Workers(self._device if device is None else device))
 
     def redistance(self) -> "Field":
         """A new dense field with the same surface and signs, whose values are distances to that surface."""
         from sdfkit.field.redistance import redistance  # loading the solvers would slow every other use
 
-        samples = redistance(Workers(), self._samples, self._voxel_size)
+        with self._working() as workers:
+            samples = redistance(workers, self._samples_for(workers), self._voxel_size)
         surface, mass = self._solid or (None, None)
         return Field(
-            samples, self._origin, self._voxel_size, surface=surface, mass=mass, report=self._report, reach=math.inf
+            samples,
+            self._origin,
+            self._voxel_size,
+            surface=surface,
+            mass=mass,
+            report=self._report,
+            reach=math.inf,
+            device=self._device,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -230,39 +264,78 @@ class Field:
         return str(pkgutil.resolve_name("sdfkit.view.notebook:card")(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_on_device": {}}  # Warp arrays do not pickle
+        """Warp arrays do not pickle, so the samples go as NumPy's."""
+        state: dict[str, Any] = self.__dict__ | {"_samples": self._host_samples, "_on_device": {}}
+        return {name: value for name, value in state.items() if name != "_host_samples"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if self._device not in (None, "cpu"):
+            try:
+                choose_device(self._device)
+            except SdfkitError:  # this machine lacks that GPU
+                self._device = None
+
+    @cached_property
+    def _host_samples(self) -> Samples:
+        """The samples in NumPy arrays. A GPU sends them when they are first needed."""
+        if not self._has_warp_samples():
+            return self._samples
+        with self._working():
+            return on_host(self._samples)
+
+    def _has_warp_samples(self) -> bool:
+        return any(isinstance(each, wp.array) for each in vars(self._samples).values())
+
+    def _samples_for(self, workers: Workers) -> Samples:
+        """The samples in the form from which `workers` get them with the least copying."""
+        return self._host_samples if workers.host is workers else self._samples
+
+    @contextmanager
+    def _working(self) -> Iterator[Workers]:
+        """Workers on the field's device, whose launches run at once even if the user is capturing a graph."""
+        workers = Workers(self._device)
+        with outside_capture(workers.device):
+            yield workers
 
     def _contents(self) -> file.Contents:
         surface, mass = self._cloud_and_mass()
-        return file.Contents(self._samples, self._origin, self._voxel_size, self.reach, surface, mass, self._report)
+        return file.Contents(
+            self._host_samples, self._origin, self._voxel_size, self.reach, surface, mass, self._report
+        )
 
     def _cloud_and_mass(self) -> tuple[Surface, Mass]:
         if self._solid is None:
-            vertices, faces = zero_surface(Workers(), self._samples)
-            triangles = (self._origin + self._voxel_size * vertices)[faces]
-            self._solid = sample_cloud(triangles, _CLOUD_POINTS, seed=0), mass_of(triangles)
+            self._solid = self._measure_zero_surface()
         return self._solid
 
-    @cached_property
-    def _leap(self) -> float:
-        return safe_leap(self._samples)
+    def _measure_zero_surface(self, points: int = _CLOUD_POINTS, seed: int = 0) -> tuple[Surface, Mass]:
+        with self._working() as workers:
+            triangles = zero_triangles(workers, self._samples_for(workers))
+            return measure_solid(workers, triangles, self._origin, self._voxel_size, points, seed)
 
     def _data(self, workers: Workers) -> FieldData:
         name = str(workers.device)
         if name not in self._on_device:
+            with outside_capture(workers.device):
+                data = make_data(workers, self._samples_for(workers), self._origin, self._voxel_size)
             # `setdefault`: if two threads get here, neither may free the copy that the other hands out.
-            self._on_device.setdefault(name, make_data(workers, self._samples, self._origin, self._voxel_size))
+            self._on_device.setdefault(name, data)
         return self._on_device[name]
 
     def _take(self, workers: Workers, points: Any, name: str) -> Points:
         return take_points(workers, points, name, limit=_FURTHEST * self._voxel_size)
 
     def _query(self, query: Any, points: Any) -> Any:
-        workers = Workers(device_of(points))
-        taken = self._take(workers, points, "points")
-        return taken.answer(query(workers, self._data(workers), wp.vec3d(*self._origin), self._voxel_size, taken.array))
+        with answering(self._device, points) as workers:
+            taken, origin = self._take(workers, points, "points"), wp.vec3d(*self._origin)
+            return taken.answer(query(workers, self._data(workers), origin, self._voxel_size, taken.array))
 
 
-def load(path: str | os.PathLike[str]) -> Field:
-    """Read a `.sdf.npz` file that this release, or any earlier one, wrote."""
-    return Field(**vars(file.read(path)))
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Field:
+    """Read a `.sdf.npz` file that this release, or any earlier one, wrote.
+
+    `device` is where the field answers NumPy queries. By default that is Warp's current device at each query.
+    """
+    name = None if device is None else str(choose_device(device))
+    return Field(**vars(file.read(path)), device=name)

@@ -1,10 +1,16 @@
-"""The two ways to store a grid of distances. Both are indexed [x, y, z], and hold mesh units."""
+"""The two ways to store a grid of distances. Both are indexed [x, y, z], and hold mesh units.
 
-from dataclasses import dataclass
-from typing import ClassVar
+Their arrays are NumPy's, or Warp's where the samples lie on the device that made them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.workers import size_in_bytes
 
 BRICK = 8  # cells along a brick's edge
 _LARGEST_LENGTH = 1e30  # leaves float32 room for sums and multiples
@@ -19,7 +25,7 @@ class Dense:
 
     name: ClassVar[str] = "dense"
 
-    values: npt.NDArray[np.float32]  # (nx, ny, nz), each at least 2
+    values: Any  # float32 (nx, ny, nz), each at least 2
 
     @property
     def shape(self) -> Shape:
@@ -28,7 +34,7 @@ class Dense:
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes
+        return size_in_bytes(self.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +48,23 @@ class Sparse:
     name: ClassVar[str] = "sparse"
 
     shape: Shape
-    coarse: npt.NDArray[np.float32]  # at the corners of the blocks; interpolated where there is no brick
-    slots: npt.NDArray[np.int32]  # for each block, a row of `bricks`, or -1
-    bricks: npt.NDArray[np.int16]  # (m, 9, 9, 9), in multiples of `step`
+    coarse: Any  # float32, at the corners of the blocks; interpolated where there is no brick
+    slots: Any  # int32: for each block, a row of `bricks`, or -1
+    bricks: Any  # int16 (m, 9, 9, 9), in multiples of `step`
     step: float
 
     @property
     def nbytes(self) -> int:
-        return self.coarse.nbytes + self.slots.nbytes + self.bricks.nbytes
+        return sum(map(size_in_bytes, (self.coarse, self.slots, self.bricks)))
 
 
 Samples = Dense | Sparse
+
+
+def on_host(samples: Samples) -> Samples:
+    """The samples in NumPy arrays. Those of a GPU are copied."""
+    arrays = {name: each.numpy() for name, each in vars(samples).items() if isinstance(each, wp.array)}
+    return replace(samples, **arrays)
 
 
 def block_counts(shape: Shape) -> Shape:

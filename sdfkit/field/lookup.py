@@ -31,7 +31,7 @@ class Cell:
 
 
 def upload(workers: Workers, samples: Samples) -> Grid:
-    """`samples` on the device. The CPU shares their memory."""
+    """`samples` on the device. Where they lie there already, it shares their memory."""
     grid = Grid()
     grid.last = wp.vec3i(*(int(n) - 1 for n in samples.shape))
     if isinstance(samples, Dense):

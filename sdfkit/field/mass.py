@@ -1,10 +1,23 @@
-"""Volume, centre of mass and inertia of the solid inside a closed surface."""
+"""Volume, centre of mass and inertia of the solid inside a closed surface.
+
+Each triangle spans a signed tetrahedron with one apex. With corners a, b, c from that apex, s = a + b + c and
+D = det(a, b, c), its volume is D / 6, its first moment D s / 24, and its second D (aa' + bb' + cc' + ss') / 120.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+import warp as wp
 
-from sdfkit.mesh.batches import Floats, batches, cross
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.primitives import reduce_sum
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.batches import Floats
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_APEX_SAMPLES = 64  # triangles
+_RUN = 16  # triangles that one thread sums, so that the partial sums take less memory than the triangles
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,27 +29,54 @@ class Mass:
     inertia: Floats  # (3, 3), about the centre
 
 
-def mass_of(triangles: Floats) -> Mass:
-    """Exact for (n, 3, 3) triangles that are closed and wound outward. Without volume, the inertia is zero.
+@wp.kernel
+def _find_apex(start: int, triangles: wp.array[wp.mat33], apex_out: wp.array[wp.vec3d]) -> None:
+    """An apex amid the triangles keeps the terms as small as the solid, and the effect of a slight gap small."""
+    total = wp.vec3d()
+    count = int(0)
+    for i in range(0, triangles.shape[0], triangles.shape[0] // _APEX_SAMPLES + 1):
+        corners = wp.mat33d(triangles[i])
+        total += corners[0] + corners[1] + corners[2]
+        count += 3
+    apex_out[0] = total / wp.float64(count)
 
-    Each triangle spans a signed tetrahedron with one apex. With corners a, b, c from that apex, s = a + b + c and
-    D = det(a, b, c), its volume is D / 6, its first moment D s / 24, and its second D (aa' + bb' + cc' + ss') / 120.
-    """
-    # An apex amid the triangles keeps the terms as small as the solid, however far that is from the origin.
-    some = triangles[:: len(triangles) // 64 + 1]
-    apex = some.mean(axis=(0, 1), dtype=np.float64) if len(some) else np.zeros(3)
-    volume, first, second = 0.0, np.zeros(3), np.zeros((3, 3))
-    for corners in batches(triangles):
-        corners -= apex[:, None]
-        a, b, c = corners
-        determinants = np.einsum("in,in->n", a, cross(b, c))
-        sums = a + b + c
-        volume += float(determinants.sum()) / 6
-        first += np.einsum("in,n->i", sums, determinants) / 24
-        for vectors in (a, b, c, sums):
-            second += np.einsum("in,jn->ij", vectors * determinants, vectors) / 120
+
+@wp.kernel
+def _integrate(
+    start: int, triangles: wp.array[wp.mat33], apexes: wp.array[wp.vec3d], moments_out: wp.array[wp.mat44d]
+) -> None:
+    """The integral of (x, y, z, 1) times its transpose, which holds the second moment, the first and the volume."""
+    run = start + wp.tid()
+    apex = apexes[0]
+    one = wp.float64(1.0)
+    moments = wp.mat44d()
+    for i in range(run * _RUN, wp.min((run + 1) * _RUN, triangles.shape[0])):
+        a = wp.vec3d(triangles[i][0]) - apex
+        b = wp.vec3d(triangles[i][1]) - apex
+        c = wp.vec3d(triangles[i][2]) - apex
+        weight = wp.dot(a, wp.cross(b, c)) / wp.float64(120.0)
+        a4 = wp.vec4d(a[0], a[1], a[2], one)
+        b4 = wp.vec4d(b[0], b[1], b[2], one)
+        c4 = wp.vec4d(c[0], c[1], c[2], one)
+        apex4 = wp.vec4d(wp.vec4(0.0, 0.0, 0.0, 1.0))
+        s4 = a4 + b4 + c4 + apex4
+        squares = wp.outer(a4, a4) + wp.outer(b4, b4) + wp.outer(c4, c4) + wp.outer(apex4, apex4) + wp.outer(s4, s4)
+        moments += squares * weight
+    moments_out[run] = moments
+
+
+def mass_of(workers: Workers, triangles: wp.array) -> Mass:
+    """Exact for closed triangles that are wound outward. Without volume, the inertia is zero. The host waits once."""
+    if len(triangles) == 0:
+        return Mass(0.0, np.zeros(3), np.zeros((3, 3)))
+    runs = workers.empty(-(-len(triangles) // _RUN), wp.mat44d)
+    apexes = workers.empty(1, wp.vec3d)
+    workers.run(_find_apex, 1, triangles, apexes)
+    workers.run(_integrate, len(runs), triangles, apexes, runs, grain=256)
+    (moments,), (apex,) = workers.fetch(reduce_sum(workers, runs), apexes)
+    volume = float(moments[3, 3])
     if volume <= 0:
         return Mass(0.0, apex, np.zeros((3, 3)))
-    offset = first / volume
-    second = (second + second.T) / 2 - volume * np.outer(offset, offset)
+    offset = moments[3, :3] / volume
+    second = (moments[:3, :3] + moments[:3, :3].T) / 2 - volume * np.outer(offset, offset)
     return Mass(volume, apex + offset, np.trace(second) * np.eye(3) - second)

@@ -1,5 +1,7 @@
 """The points of a query: checked once on entry, and answered in the kind of array that they came in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError
@@ -73,8 +76,16 @@ class Points:
         return values[0] if self.lone else values
 
 
-def device_of(*inputs: Any) -> wp.Device | None:
-    return next((each.device for each in inputs if isinstance(each, wp.array)), None)
+@contextmanager
+def answering(device: str | None, *inputs: Any) -> Iterator[Workers]:
+    """The workers for a query: on the device of its Warp arrays, or without any, on `device`.
+
+    A query of Warp arrays becomes part of a graph that is being captured. Any other is answered at once.
+    """
+    arrays = [each for each in inputs if isinstance(each, wp.array)]
+    workers = Workers(arrays[0].device if arrays else device)
+    with nullcontext() if arrays else outside_capture(workers.device):
+        yield workers
 
 
 def _take_warp(workers: Workers, values: Any, name: str) -> Points:
@@ -105,4 +116,6 @@ def take_points(workers: Workers, values: Any, name: str, limit: float = np.inf)
         row = int((np.abs(host.astype(np.float64)) < limit).all(axis=1).argmin())
         need = "be finite" if not np.isfinite(host[row]).all() else f"have coordinates below {limit:.3g}"
         raise FieldError(f"{name} must {need}, but row {row} is {host[row].tolist()}")
-    return Points(workers.array(host, wp.vec3 if host.dtype == np.float32 else wp.vec3d), host, array.shape == (3,))
+    with outside_capture(workers.device):  # one origin may be given beside a Warp array of directions
+        on_device = workers.array(host, wp.vec3 if host.dtype == np.float32 else wp.vec3d)
+    return Points(on_device, host, array.shape == (3,))

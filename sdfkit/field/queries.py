@@ -7,6 +7,7 @@ import warp as wp
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.field.data import FieldData, evaluate
+from sdfkit.field.differentiable import differentiable
 from sdfkit.field.points import Vectors, as_vectors, vector
 
 wp.set_module_options(KERNEL_OPTIONS)
@@ -33,8 +34,9 @@ def _evaluate(
 
 def distances(workers: Workers, data: FieldData, origin: wp.vec3d, voxel_size: float, points: Any) -> Any:
     results = workers.empty(len(points), wp.float32)
-    workers.run(_evaluate, len(points), data, origin, voxel_size, as_vectors(points), results, None, grain=4096)
-    return results
+    normals = workers.empty(len(points), wp.vec3) if points.requires_grad else None
+    workers.run(_evaluate, len(points), data, origin, voxel_size, as_vectors(points), results, normals, grain=4096)
+    return results if normals is None else differentiable(results, points, normals)
 
 
 def gradients(workers: Workers, data: FieldData, origin: wp.vec3d, voxel_size: float, points: Any) -> Any:

@@ -7,12 +7,11 @@ proves safe. Its position is kept in float64, so that the shortest step still mo
 
 from typing import Any
 
-import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.lanes import KERNEL_OPTIONS, larger
 from sdfkit.compute.workers import Workers
-from sdfkit.field.layouts import Dense, Samples
 from sdfkit.field.lookup import Cell, Grid, cell_at, value_in
 from sdfkit.field.points import Vectors, as_vectors, vector
 
@@ -22,18 +21,30 @@ _OVERSHOOT = 1.0e-5  # voxels past a cell's wall, which puts a ray in the next c
 _HALVINGS = 24  # the bits of a float32
 
 
-def safe_leap(samples: Samples) -> float:
+@wp.kernel
+def _find_steepest(start: int, values: wp.array3d[float], steepest_out: wp.array[float]) -> None:
+    """A thread takes a row of samples."""
+    row = start + wp.tid()
+    i = row // values.shape[1]
+    j = row % values.shape[1]
+    steepest = float(0.0)
+    for k in range(values.shape[2]):
+        before = wp.vec3(values[wp.max(i - 1, 0), j, k], values[i, wp.max(j - 1, 0), k], values[i, j, wp.max(k - 1, 0)])
+        steps = wp.abs(before - wp.vec3(values[i, j, k]))
+        steepest = larger(larger(steepest, steps[0]), larger(steps[1], steps[2]))
+    raise_peak(steepest_out, 0, steepest)
+
+
+def safe_leap(workers: Workers, grid: Grid) -> float:
     """One over the largest difference between neighbouring samples.
 
     Zero for the sparse layout, where rays cross a block without a brick in one step anyway.
     """
-    if not isinstance(samples, Dense):
+    if grid.slots.size:
         return 0.0
-    values, steepest = samples.values, 0.0
-    rows = max(2**18 // values[0].size, 1)  # a slab that stays in the cache
-    for first in range(0, len(values) - 1, rows):
-        for axis in range(3):
-            steepest = max(steepest, float(np.abs(np.diff(values[first : first + rows + 1], axis=axis)).max()))
+    peak = workers.zeros(1, wp.float32)
+    workers.run(_find_steepest, grid.values.shape[0] * grid.values.shape[1], grid.values, peak, grain=256)
+    steepest = float(peak.numpy()[0])
     return 1 / steepest if steepest > 1e-30 else 0.0
 
 

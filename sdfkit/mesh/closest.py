@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from sdfkit.compute.lanes import LANES, IntLanes, Lanes, Packet, larger, point
+from sdfkit.compute.lanes import LANES, IntLanes, Lanes, Packet, component, larger, natural, packed, point
 from sdfkit.mesh.facet import facet_distance_sq
 from sdfkit.mesh.tree import Node, Stack, TreeData, nearer_child
 
@@ -15,6 +15,21 @@ class Closest:
     facet: IntLanes  # -1 while none is nearer than the starting distance
 
 
+_CELL = "cells.data[(size_t)(cell[0] * cells.shape[1] + cell[1]) * cells.shape[2] + cell[2]]"
+
+
+@wp.func_native(f"return {_CELL}.facet.c[lane];")
+def facet_at(cells: wp.array3d[Closest], cell: wp.vec3i, lane: int) -> int:
+    """One lane's triangle, in a contiguous array. Warp would copy all eight."""
+    return 0
+
+
+@wp.func_native(f"return {_CELL}.distance_sq.c[lane];")
+def square_at(cells: wp.array3d[Closest], cell: wp.vec3i, lane: int) -> float:
+    """One lane's squared distance, likewise."""
+    return 0.0
+
+
 @wp.func
 def none_within(distance: float) -> Closest:
     return Closest(Lanes(distance * distance), IntLanes(-1))
@@ -22,7 +37,8 @@ def none_within(distance: float) -> Closest:
 
 @wp.func
 def try_facet(tree: TreeData, index: int, packet: Packet, known: Closest) -> Closest:
-    facet = tree.facets[index]
+    packed(tree.facets)
+    facet = tree.facets[natural(index)]
     distance_sq = Lanes(known.distance_sq)
     closest = IntLanes(known.facet)
     for lane in range(LANES):
@@ -34,32 +50,54 @@ def try_facet(tree: TreeData, index: int, packet: Packet, known: Closest) -> Clo
 
 
 @wp.func
-def _may_improve(node: Node, packet: Packet, distance_sq: Lanes) -> bool:
+def _may_improve(node: Node, packet: Packet, distance_sq: Lanes) -> int:
+    """1 if the node's box is nearer to some point than what is known for it, and otherwise 0."""
     lanes = int(0)
     for lane in range(LANES):
-        x = larger(larger(node.lower[0] - packet[0, lane], packet[0, lane] - node.upper[0]), 0.0)
-        y = larger(larger(node.lower[1] - packet[1, lane], packet[1, lane] - node.upper[1]), 0.0)
-        z = larger(larger(node.lower[2] - packet[2, lane], packet[2, lane] - node.upper[2]), 0.0)
+        x = larger(larger(component(node.lower, 0) - packet[0, lane], packet[0, lane] - component(node.upper, 0)), 0.0)
+        y = larger(larger(component(node.lower, 1) - packet[1, lane], packet[1, lane] - component(node.upper, 1)), 0.0)
+        z = larger(larger(component(node.lower, 2) - packet[2, lane], packet[2, lane] - component(node.upper, 2)), 0.0)
         lanes = lanes | wp.where(x * x + y * y + z * z < distance_sq[lane], 1, 0)
-    return lanes != 0
+    return lanes
+
+
+@wp.func
+def search_below(tree: TreeData, root: int, packet: Packet, known: Closest, budget: int) -> tuple[Closest, bool]:
+    """Improve on `known` with the triangles below `root`, and say whether `budget` steps were enough for them all.
+
+    Both children of a node are tested at once, and pushed with no branch: which of them pass cannot be predicted.
+    """
+    nodes = tree.nodes
+    packed(nodes)
+    centre = (point(packet, 0) + point(packet, LANES - 1)) * 0.5
+    best = known
+    stack = Stack()
+    stack[0] = root
+    depth = _may_improve(nodes[natural(root)], packet, best.distance_sq)
+    steps = int(0)
+    while depth > 0 and steps < budget:
+        steps += 1
+        depth -= 1
+        node = nodes[natural(stack[natural(depth)])]
+        if node.count < 0:
+            first = natural(node.first)
+            hits = _may_improve(nodes[first], packet, best.distance_sq)
+            hits |= _may_improve(nodes[natural(first + 1)], packet, best.distance_sq) << 1
+            nearer = nearer_child(node, centre) - first
+            stack[natural(depth)] = first + 1 - nearer
+            depth += (hits >> (1 - nearer)) & 1
+            stack[natural(depth)] = first + nearer
+            depth += (hits >> nearer) & 1
+        elif _may_improve(node, packet, best.distance_sq) != 0:  # again, since `best` has improved
+            index = int(node.first)
+            while index < node.first + node.count:
+                best = try_facet(tree, index, packet, best)
+                index += 1
+    return best, depth == 0
 
 
 @wp.func
 def search(tree: TreeData, packet: Packet, known: Closest) -> Closest:
     """Improve on `known` with every triangle of the tree. The better it is, the shorter the walk."""
-    centre = (point(packet, 0) + point(packet, LANES - 1)) * 0.5
-    best = known
-    stack = Stack()
-    depth = int(1)
-    while depth > 0:
-        depth -= 1
-        node = tree.nodes[stack[depth]]
-        if _may_improve(node, packet, best.distance_sq):
-            if node.count > 0:
-                for index in range(node.first, node.first + node.count):
-                    best = try_facet(tree, index, packet, best)
-            else:
-                stack[depth + 1] = nearer_child(node, centre)
-                stack[depth] = stack[depth + 1] ^ 1
-                depth += 2
+    best, _ = search_below(tree, 0, packet, known, 2147483647)
     return best

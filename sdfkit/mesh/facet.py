@@ -8,7 +8,7 @@ collapsed to a segment or a point needs no special case.
 
 import warp as wp
 
-from sdfkit.compute.lanes import larger, smaller
+from sdfkit.compute.lanes import component, larger, smaller
 
 
 @wp.struct
@@ -63,23 +63,29 @@ def make_facet(triangle: wp.mat33) -> Facet:
 
 
 @wp.func
-def facet_distance_sq(facet: Facet, x: float, y: float, z: float) -> float:
-    dx = x - facet.origin[0]
-    dy = y - facet.origin[1]
-    dz = z - facet.origin[2]
-    u = dx * facet.u[0] + dy * facet.u[1] + dz * facet.u[2]
-    v = dx * facet.v[0] + dy * facet.v[1] + dz * facet.v[2]
-    w = dx * facet.normal[0] + dy * facet.normal[1] + dz * facet.normal[2]
+def frame_distance_sq(facet: Facet, u: float, v: float, w: float) -> float:
+    """`facet_distance_sq` of a point that is given in the facet's frame."""
     on_left = u < facet.apex
     below = v < 0.0
-    run = wp.where(on_left, facet.left[0], facet.right[0])
-    rise = wp.where(on_left, facet.left[1], facet.right[1])
-    length = wp.where(below, facet.base, wp.where(on_left, facet.left[2], facet.right[2]))
+    run = wp.where(on_left, component(facet.left, 0), component(facet.right, 0))
+    rise = wp.where(on_left, component(facet.left, 1), component(facet.right, 1))
+    length = wp.where(below, facet.base, wp.where(on_left, component(facet.left, 2), component(facet.right, 2)))
     mirrored = wp.where(on_left, u, facet.base - u)
     along = wp.where(below, u, mirrored * run + v * rise)
     across = wp.where(below, v, larger(v * run - mirrored * rise, 0.0))
     beyond = larger(larger(-along, along - length), 0.0)
     return w * w + across * across + beyond * beyond
+
+
+@wp.func
+def facet_distance_sq(facet: Facet, x: float, y: float, z: float) -> float:
+    dx = x - component(facet.origin, 0)
+    dy = y - component(facet.origin, 1)
+    dz = z - component(facet.origin, 2)
+    u = dx * component(facet.u, 0) + dy * component(facet.u, 1) + dz * component(facet.u, 2)
+    v = dx * component(facet.v, 0) + dy * component(facet.v, 1) + dz * component(facet.v, 2)
+    w = dx * component(facet.normal, 0) + dy * component(facet.normal, 1) + dz * component(facet.normal, 2)
+    return frame_distance_sq(facet, u, v, w)
 
 
 @wp.func

@@ -8,20 +8,26 @@ Node 0 is the root, and node 1 is unused. The two children of a node follow each
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.distribution import Distribution, Split, split_items
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, larger3, smaller, smaller3
+from sdfkit.compute.primitives import exclusive_scan, sort_keys
 from sdfkit.compute.workers import Workers
+from sdfkit.mesh.areas import area_distribution
 from sdfkit.mesh.facet import Facet, make_facet
 
 wp.set_module_options(KERNEL_OPTIONS)
 
 LEAF = 8  # triangles, at most: testing one costs a third of visiting a node, whose branch is mispredicted
-BLOCK = 64  # triangles whose boxes are merged beforehand, so that the long runs near the root are quick to bound
+_MERGED = 32  # boxes are merged in groups of this size, level by level, so that a long run is quick to bound
+_SAMPLES_PER_PIECE = 4  # on one side of the grid: a smaller piece of a triangle is not worth a thread
 _CODE_BITS = 12  # for each axis
 _INDEX_BITS = 27  # the rest of a 63-bit key: the triangle's number, which makes keys unique
 
@@ -44,13 +50,64 @@ class TreeData:
     nodes: wp.array[Node]
     triangles: wp.array[wp.mat33]  # one corner a row
     facets: wp.array[Facet]
+    boxes: wp.array[Node]  # of each triangle, and then the levels of merged boxes
+    # For each triangle, how many inner nodes divide their runs before it. A leaf begins wherever this count rises.
+    splits: wp.array[int]
 
 
 @dataclass(frozen=True)
 class Tree:
+    """The host does not know the number of nodes, so `data.nodes` and `runs` have room for the most possible."""
+
+    workers: Workers
     data: TreeData
-    order: npt.NDArray[np.int32]  # for each triangle of the tree, its number in the input
+    numbers: Any  # for each triangle of the tree, its number in the input
     runs: Any  # for each node, its first and last triangle; (0, -1) for node 1
+
+    def __len__(self) -> int:
+        """The number of triangles."""
+        return len(self.numbers)
+
+    @cached_property
+    def order(self) -> npt.NDArray[np.int32]:
+        """`numbers`, on the host."""
+        return self.numbers.numpy()
+
+    @cached_property
+    def areas(self) -> Distribution:
+        return area_distribution(self.workers, self.data.triangles)
+
+    def split(self, shape: tuple[int, ...]) -> tuple[Split, int]:
+        """The triangles, divided among threads by their area in a grid of that shape; and the number of threads."""
+        return split_items(self.workers, self.areas, max(shape) ** 2 // _SAMPLES_PER_PIECE)
+
+    def fetch_nodes(self) -> npt.NDArray[Any]:
+        """The nodes that are in use, on the host."""
+        return self.data.nodes.numpy()[: 2 + 2 * self.data.splits.numpy()[-1]]
+
+
+@wp.func
+def node_count(tree: TreeData) -> int:
+    return 2 + 2 * tree.splits[tree.splits.shape[0] - 1]
+
+
+@wp.func
+def leaf_at(tree: TreeData, first: int) -> int:
+    """The number of triangles in the leaf that begins with triangle `first`; 0 if none begins there."""
+    if first > 0 and tree.splits[wp.max(first - 1, 0)] == tree.splits[first]:
+        return 0
+    end = int(first + 1)
+    while end < tree.splits.shape[0]:
+        if tree.splits[end] != tree.splits[first]:
+            break
+        end += 1
+    return end - first
+
+
+@wp.func
+def merged(a: Node, b: Node) -> Node:
+    """The box around two boxes."""
+    return Node(smaller3(a.lower, b.lower), 0, larger3(a.upper, b.upper), 0)
 
 
 @wp.func
@@ -83,8 +140,9 @@ def meets_ray(node: Node, origin: wp.vec3, inverse: wp.vec3, margin: float, leng
 @wp.func
 def nearer_child(node: Node, p: wp.vec3) -> int:
     """Of the two children of a node that is no leaf, the one on the side of `p`. The other is that `^ 1`."""
-    axis = -1 - node.count
-    return node.first + wp.where(2.0 * p[axis] > node.lower[axis] + node.upper[axis], 1, 0)
+    beyond = 2.0 * p - node.lower - node.upper
+    sides = int(beyond[0] > 0.0) | (int(beyond[1] > 0.0) << 1) | (int(beyond[2] > 0.0) << 2)
+    return node.first + ((sides >> (-1 - node.count)) & 1)
 
 
 @wp.func
@@ -98,27 +156,21 @@ def _spread(value: float) -> wp.int64:
 
 
 @wp.kernel
-def _make_keys(start: int, triangles: wp.array[wp.mat33], scale: float, keys_out: wp.array[wp.int64]) -> None:
-    i = start + wp.tid()
-    centre = (lower_corner(triangles[i]) + upper_corner(triangles[i])) * (0.5 * scale)
-    code = (_spread(centre[0]) << wp.int64(2)) | (_spread(centre[1]) << wp.int64(1)) | _spread(centre[2])
-    keys_out[i] = (code << wp.int64(_INDEX_BITS)) | wp.int64(i)
+def _find_extent(start: int, triangles: wp.array[wp.mat33], extent_out: wp.array[float]) -> None:
+    upper = upper_corner(triangles[start + wp.tid()])
+    raise_peak(extent_out, 0, larger(larger(upper[0], upper[1]), larger(upper[2], 0.0)))
 
 
 @wp.kernel
-def _sort_blocks(
-    start: int, triangles: wp.array[wp.mat33], order: wp.array[int], tree_out: TreeData, blocks_out: wp.array[Node]
+def _make_keys(
+    start: int, triangles: wp.array[wp.mat33], extent: wp.array[float], keys_out: wp.array[wp.int64]
 ) -> None:
-    block = start + wp.tid()
-    lower = wp.vec3(wp.inf)
-    upper = wp.vec3(-wp.inf)
-    for i in range(block * BLOCK, wp.min((block + 1) * BLOCK, order.shape[0])):
-        triangle = triangles[order[i]]
-        tree_out.triangles[i] = triangle
-        tree_out.facets[i] = make_facet(triangle)
-        lower = smaller3(lower, lower_corner(triangle))
-        upper = larger3(upper, upper_corner(triangle))
-    blocks_out[block] = Node(lower, 0, upper, 0)
+    """A key is the Morton code of the centre of a triangle's box, followed by the triangle's number."""
+    i = start + wp.tid()
+    scale = float(wp.float64(1 << _CODE_BITS) / (wp.float64(extent[0]) + wp.float64(1.0)))
+    centre = (lower_corner(triangles[i]) + upper_corner(triangles[i])) * (0.5 * scale)
+    code = (_spread(centre[0]) << wp.int64(2)) | (_spread(centre[1]) << wp.int64(1)) | _spread(centre[2])
+    keys_out[i] = (code << wp.int64(_INDEX_BITS)) | wp.int64(i)
 
 
 @wp.func
@@ -145,77 +197,115 @@ def _run_end(keys: wp.array[wp.int64], at: int, direction: int, difference: wp.i
 
 
 @wp.kernel
-def _find_runs(start: int, keys: wp.array[wp.int64], runs_out: wp.array[wp.vec2i]) -> None:
-    """The run of triangles that is divided after each one. It is a node only if it is too long for a leaf."""
-    split = start + wp.tid()
-    difference = keys[split] ^ keys[split + 1]
-    runs_out[split] = wp.vec2i(_run_end(keys, split, -1, difference), _run_end(keys, split + 1, 1, difference))
+def _place_triangles(
+    start: int,
+    triangles: wp.array[wp.mat33],
+    keys: wp.array[wp.int64],
+    tree_out: TreeData,
+    numbers_out: wp.array[int],
+    divided_out: wp.array[wp.vec2i],
+) -> None:
+    """Put a triangle in its sorted place, and find the run that is divided after it: a node, unless it fits a leaf."""
+    i = start + wp.tid()
+    number = int(keys[i] & wp.int64((1 << _INDEX_BITS) - 1))
+    triangle = triangles[number]
+    numbers_out[i] = number
+    tree_out.triangles[i] = triangle
+    tree_out.facets[i] = make_facet(triangle)
+    tree_out.boxes[i] = Node(lower_corner(triangle), 0, upper_corner(triangle), 0)
+    run = wp.vec2i(i, i)
+    if i + 1 < keys.shape[0]:
+        difference = keys[i] ^ keys[i + 1]
+        run = wp.vec2i(_run_end(keys, i, -1, difference), _run_end(keys, i + 1, 1, difference))
+    divided_out[i] = run
+    tree_out.splits[i] = wp.where(run[1] - run[0] >= LEAF, 1, 0)
 
 
 @wp.kernel
-def _make_nodes(
-    start: int,
-    keys: wp.array[wp.int64],
-    blocks: wp.array[Node],
-    runs: wp.array[wp.vec2i],
-    children: wp.array[int],  # for each split, the first of the two nodes that it makes
-    tree_out: TreeData,
-) -> None:
-    number = start + wp.tid()
-    first = runs[number][0]
-    last = runs[number][1]
-    lower = wp.vec3(wp.inf)
-    upper = wp.vec3(-wp.inf)
-    i = int(first)
-    while i <= last:
-        if i % BLOCK == 0 and i + BLOCK - 1 <= last:
-            lower = smaller3(lower, blocks[i // BLOCK].lower)
-            upper = larger3(upper, blocks[i // BLOCK].upper)
-            i += BLOCK
-        else:
-            lower = smaller3(lower, lower_corner(tree_out.triangles[i]))
-            upper = larger3(upper, upper_corner(tree_out.triangles[i]))
-            i += 1
-    if last - first < LEAF:
-        tree_out.nodes[number] = Node(lower, first, upper, last - first + 1)
-        return
-    difference = keys[first] ^ keys[last]
+def _merge_boxes(start: int, source: int, target: int, boxes: wp.array[Node]) -> None:
+    """Make the level that begins at `target` from the one that begins at `source`."""
+    group = start + wp.tid()
+    box = boxes[source + group * _MERGED]
+    for k in range(1, _MERGED):
+        box = merged(box, boxes[source + group * _MERGED + k])
+    boxes[target + group] = box
+
+
+@wp.func
+def _bound_run(tree: TreeData, run: wp.vec2i) -> Node:
+    """Take the boxes at both ends that fill no whole group, and leave the groups between them to the next level."""
+    box = Node(wp.vec3(wp.inf), 0, wp.vec3(-wp.inf), 0)
+    first = int(run[0])
+    end = int(run[1] + 1)
+    level = int(0)
+    size = int(tree.triangles.shape[0])
+    while first < end:
+        inner_first = wp.min((first + _MERGED - 1) // _MERGED * _MERGED, end)
+        inner_end = wp.max(end // _MERGED * _MERGED, inner_first)
+        for i in range(level + first, level + inner_first):
+            box = merged(box, tree.boxes[i])
+        for i in range(level + inner_end, level + end):
+            box = merged(box, tree.boxes[i])
+        first = inner_first // _MERGED
+        end = inner_end // _MERGED
+        level += size
+        size = size // _MERGED
+    return box
+
+
+@wp.func
+def _make_node(tree: TreeData, keys: wp.array[wp.int64], run: wp.vec2i) -> Node:
+    box = _bound_run(tree, run)
+    if run[1] - run[0] < LEAF:
+        return Node(box.lower, run[0], box.upper, run[1] - run[0] + 1)
+    difference = keys[run[0]] ^ keys[run[1]]
     bit = int(0)
     while (difference >> wp.int64(bit + 1)) != wp.int64(0):
         bit += 1
     axis = 2 - (bit + 3 * _CODE_BITS - _INDEX_BITS) % 3
-    tree_out.nodes[number] = Node(lower, children[_run_end(keys, first, 1, difference)], upper, -1 - axis)
+    return Node(box.lower, 2 + 2 * tree.splits[_run_end(keys, run[0], 1, difference)], box.upper, -1 - axis)
 
 
-def _number_nodes(workers: Workers, keys: Any) -> tuple[Any, Any]:
-    """The run of each node, and the first child of each split."""
-    found = workers.empty(len(keys) - 1, wp.vec2i)
-    workers.run(_find_runs, len(found), keys, found, grain=4096)
-    firsts, lasts = found.numpy().reshape(-1, 2).T
-    divided = lasts - firsts >= LEAF
-    splits = np.flatnonzero(divided)
-    pairs = np.stack([firsts[splits], splits, splits + 1, lasts[splits]], axis=1)
-    runs = np.concatenate([[(0, len(keys) - 1), (0, -1)], pairs.reshape(-1, 2)])
-    return workers.array(runs, wp.vec2i), workers.array(2 * np.cumsum(divided, dtype=np.int32), wp.int32)
+@wp.kernel
+def _make_nodes(
+    start: int, keys: wp.array[wp.int64], divided: wp.array[wp.vec2i], tree_out: TreeData, runs_out: wp.array[wp.vec2i]
+) -> None:
+    """Make the two children of the node that is divided after a triangle. The last triangle makes nodes 0 and 1."""
+    i = start + wp.tid()
+    first_child = 2 + 2 * tree_out.splits[i]
+    runs = wp.vec4i(divided[i][0], i, i + 1, divided[i][1])
+    if i == keys.shape[0] - 1:
+        first_child = 0
+        runs = wp.vec4i(0, i, 0, -1)
+    elif runs[3] - runs[0] < LEAF:
+        return
+    for child in range(2):
+        run = wp.where(child == 0, wp.vec2i(runs[0], runs[1]), wp.vec2i(runs[2], runs[3]))
+        runs_out[first_child + child] = run
+        tree_out.nodes[first_child + child] = _make_node(tree_out, keys, run)
 
 
-def build_tree(workers: Workers, triangles: npt.NDArray[np.float32]) -> Tree:
-    """The tree over `triangles`: (n, 3, 3) with n > 0, in voxels from the grid's origin."""
-    count = len(triangles)
+def build_tree(workers: Workers, triangles: Any) -> Tree:
+    """The tree over at least one triangle, in voxels from the grid's origin: a Warp array, or NumPy's (n, 3, 3)."""
     source = workers.array(triangles, wp.mat33)
-    keys = workers.empty(count, wp.int64)
-    workers.run(_make_keys, count, source, 2**_CODE_BITS / (float(triangles.max()) + 1.0), keys, grain=8192)
-    sorted_keys = keys.numpy()
-    sorted_keys.sort()
-    keys = workers.array(sorted_keys, wp.int64)
-    order = (sorted_keys & (2**_INDEX_BITS - 1)).astype(np.int32)
-    runs, children = _number_nodes(workers, keys)
+    count = len(source)
+    extent, keys = workers.zeros(1, wp.float32), workers.empty(count, wp.int64)
+    workers.run(_find_extent, count, source, extent, grain=16384)
+    workers.run(_make_keys, count, source, extent, keys, grain=8192)
+    keys = sort_keys(workers, keys, 3 * _CODE_BITS + _INDEX_BITS)
 
+    sizes = [count]
+    while sizes[-1] >= _MERGED:
+        sizes.append(sizes[-1] // _MERGED)
     data = TreeData()
-    data.nodes = workers.empty(len(runs), Node)
-    data.triangles = workers.empty(count, wp.mat33)
-    data.facets = workers.empty(count, Facet)
-    blocks = workers.empty(-(-count // BLOCK), Node)
-    workers.run(_sort_blocks, len(blocks), source, workers.array(order, wp.int32), data, blocks, grain=32)
-    workers.run(_make_nodes, len(runs), keys, blocks, runs, children, data, grain=1024)
-    return Tree(data, order, runs)
+    data.nodes = workers.empty(2 + 2 * max(count - LEAF, 0), Node)
+    data.triangles, data.facets = workers.empty(count, wp.mat33), workers.empty(count, Facet)
+    data.boxes, data.splits = workers.empty(sum(sizes), Node), workers.empty(count, wp.int32)
+    numbers, divided = workers.empty(count, wp.int32), workers.empty(count, wp.vec2i)
+    workers.run(_place_triangles, count, source, keys, data, numbers, divided, grain=512)
+    for level in range(1, len(sizes)):
+        workers.run(_merge_boxes, sizes[level], sum(sizes[: level - 1]), sum(sizes[:level]), data.boxes, grain=1024)
+    exclusive_scan(data.splits)
+    runs = workers.empty(len(data.nodes), wp.vec2i)
+    workers.run(_make_nodes, count, keys, divided, data, runs, grain=2048)
+    return Tree(workers, data, numbers, runs)

@@ -12,12 +12,13 @@ import warp as wp
 
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, Packet, gather_packet, larger, smaller
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.tree import BLOCK, Node, Stack, Tree
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, node_count
 
 wp.set_module_options(KERNEL_OPTIONS)
 
 # A node is far beyond this many of its radii. The error falls with the square of it, and the time grows likewise.
 _FAR = 3.0
+_BLOCK = 64  # triangles whose moments are summed beforehand, so that the long runs near the root are quick to sum
 _PER_STERADIAN = 1.0 / (4.0 * math.pi)
 
 
@@ -59,14 +60,18 @@ def _sum_blocks(start: int, triangles: wp.array[wp.mat33], blocks_out: wp.array[
     """Each about the first corner of its first triangle."""
     block = start + wp.tid()
     total = Moments()
-    for i in range(block * BLOCK, (block + 1) * BLOCK):
-        total = _add_triangle(total, triangles[i], triangles[block * BLOCK][0])
+    for i in range(block * _BLOCK, (block + 1) * _BLOCK):
+        total = _add_triangle(total, triangles[i], triangles[block * _BLOCK][0])
     blocks_out[block] = total
 
 
 @wp.kernel
-def _sum_nodes(start: int, runs: wp.array[wp.vec2i], blocks: wp.array[Moments], data_out: WindingData) -> None:
+def _sum_nodes(
+    start: int, tree: TreeData, runs: wp.array[wp.vec2i], blocks: wp.array[Moments], data_out: WindingData
+) -> None:
     slot = start + wp.tid()
+    if slot >= node_count(tree):
+        return
     i = int(runs[slot][0])
     last = runs[slot][1]
     if last < 0:
@@ -75,9 +80,9 @@ def _sum_nodes(start: int, runs: wp.array[wp.vec2i], blocks: wp.array[Moments], 
     total = Moments()
     while i <= last:
         triangle = data_out.triangles[i]
-        if i % BLOCK == 0 and i + BLOCK - 1 <= last:
-            total = _add(total, blocks[i // BLOCK], triangle[0] - centre)
-            i += BLOCK
+        if i % _BLOCK == 0 and i + _BLOCK - 1 <= last:
+            total = _add(total, blocks[i // _BLOCK], triangle[0] - centre)
+            i += _BLOCK
         else:
             total = _add_triangle(total, triangle, centre)
             i += 1
@@ -188,9 +193,9 @@ def build_winding(workers: Workers, tree: Tree) -> WindingData:
     data.nodes = tree.data.nodes
     data.triangles = tree.data.triangles
     data.moments = workers.empty(len(tree.runs), Moments)
-    blocks = workers.empty(len(tree.order) // BLOCK, Moments)
+    blocks = workers.empty(len(tree) // _BLOCK, Moments)
     workers.run(_sum_blocks, len(blocks), data.triangles, blocks, grain=256)
-    workers.run(_sum_nodes, len(tree.runs), tree.runs, blocks, data, grain=4096)
+    workers.run(_sum_nodes, len(tree.runs), tree.data, tree.runs, blocks, data, grain=4096)
     return data
 
 

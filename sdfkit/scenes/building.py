@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sdfkit.baking.bake import bake
+from sdfkit.compute.device import default_device
 from sdfkit.compute.workers import Workers
 from sdfkit.dynamics.material import Material
 from sdfkit.dynamics.strands.handle import Woven
@@ -23,7 +24,12 @@ _LOADS = ("applied_force", "applied_torque")  # properties of a body, and not ar
 
 
 def build(scene: Table, materials: dict[str, Material], device: str | None, threads: int | None) -> World:
-    Workers(device, threads)  # a fault in these is not the file's
+    workers = Workers(device, threads)  # a fault in these is not the file's
+    with default_device(workers.device):  # shapes are asked for distances while particles are placed
+        return _build(scene, materials, device, threads)
+
+
+def _build(scene: Table, materials: dict[str, Material], device: str | None, threads: int | None) -> World:
     options = scene.get("world", Table(scene.place, {}))
     with options.place.blamed():
         world = World(**options, device=device, threads=threads)
@@ -135,6 +141,6 @@ class _Shapes:
         if "triangles" in table:
             return TriangleMesh(table["triangles"], **table.without("triangles"))
         if "field" in table:
-            return load(table["field"])
+            return load(table["field"], device=self._device)
         shape: AnyShape = ANALYTIC[table["kind"]](**table.without("kind"))
         return shape

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.lanes import KERNEL_OPTIONS, xyz
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError, SimulationError
+from sdfkit.field.differentiable import differentiable
 from sdfkit.field.lookup import Grid
 from sdfkit.field.mass import Mass
-from sdfkit.field.points import Vectors, as_vectors, device_of, take_points, vector
+from sdfkit.field.points import Vectors, answering, as_vectors, take_points, vector
 from sdfkit.shapes import inputs, lattices
 from sdfkit.shapes.distance import BOX, CAPSULE, CYLINDER, PLANE, SPHERE, TORUS, Shape, measure, narrowed
 from sdfkit.shapes.form import Form
@@ -25,10 +27,18 @@ wp.set_module_options(KERNEL_OPTIONS)
 
 @wp.kernel
 def _distances(
-    start: int, shapes: wp.array[Shape], center: wp.vec3d, points: Vectors, distances_out: wp.array[float]
+    start: int,
+    shapes: wp.array[Shape],
+    center: wp.vec3d,
+    points: Vectors,
+    distances_out: wp.array[float],
+    normals_out: wp.array[wp.vec3],
 ) -> None:
     i = start + wp.tid()
-    distances_out[i] = measure(shapes, 0, narrowed(shapes, 0, vector(points, i) - center))[3]
+    found = measure(shapes, 0, narrowed(shapes, 0, vector(points, i) - center))
+    distances_out[i] = found[3]
+    if normals_out.shape[0] > 0:
+        normals_out[i] = xyz(found)
 
 
 def _mass(volume: float, across: float, along: float) -> Mass:
@@ -41,16 +51,18 @@ class Exact:
 
     def distance(self, points: Any) -> Any:
         """(n,) float32 signed distances at (n, 3) points, negative inside. A Warp array gives a Warp array."""
-        workers = Workers(device_of(points))
-        try:
-            taken = take_points(workers, points, "points", limit=inputs.LARGEST)
-        except FieldError as error:
-            raise SimulationError(str(error)) from None
-        shapes = wp.array([self._row(workers, inverted=False)], dtype=Shape, device=workers.device)
-        results = workers.empty(len(taken.array), wp.float32)
-        center = wp.vec3d(*self._form().center)
-        workers.run(_distances, len(results), shapes, center, as_vectors(taken.array), results, grain=2048)
-        return taken.answer(results)
+        with answering(None, points) as workers:
+            try:
+                taken = take_points(workers, points, "points", limit=inputs.LARGEST)
+            except FieldError as error:
+                raise SimulationError(str(error)) from None
+            with outside_capture(workers.device):
+                shapes = wp.array([self._row(workers, inverted=False)], dtype=Shape, device=workers.device)
+            count, center = len(taken.array), wp.vec3d(*self._form().center)
+            results = workers.empty(count, wp.float32)
+            normals = workers.empty(count, wp.vec3) if taken.array.requires_grad else None
+            workers.run(_distances, count, shapes, center, as_vectors(taken.array), results, normals, grain=2048)
+            return taken.answer(results if normals is None else differentiable(results, taken.array, normals))
 
     def _form(self) -> Form:
         raise NotImplementedError

@@ -6,10 +6,12 @@ import weakref
 import numpy as np
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import KERNEL_OPTIONS, join, larger, larger3, unravel
+from sdfkit.compute.primitives import gather
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import SimulationError
-from sdfkit.field.cloud import Surface, sample_cloud
+from sdfkit.field.cloud import Surface
 from sdfkit.field.field import Field
 from sdfkit.field.layouts import BRICK, block_counts
 from sdfkit.field.lookup import Grid, sample_at
@@ -64,12 +66,12 @@ def _survey(
 
 @wp.kernel
 def _find_edges(
-    start: int, grid: Grid, blocks: wp.vec3i, voxel_size: float, places: wp.array[int], feet_out: wp.array[wp.vec4]
+    start: int, grid: Grid, blocks: wp.vec3i, voxel_size: float, places: wp.array[wp.int64], feet_out: wp.array[wp.vec4]
 ) -> None:
     """The nearest surface points of samples that face a sharp edge or corner, each with its sharpness."""
     block = start + wp.tid()
     first, stride = _samples_of(grid, blocks, block)
-    place = places[block]
+    place = int(places[block])
     for offset in range(wp.where(stride == 1, BRICK * BRICK * BRICK, 0)):
         at = first + unravel(offset, wp.vec3i(BRICK))
         if wp.min(at) < 1 or wp.min(grid.last - at) < 1:
@@ -90,13 +92,13 @@ def _find_edges(
                 foot = wp.vec3(at) - wp.vec3(grid.last) * 0.5 - wp.normalize(slope) * (height + _INSET)
                 feet_out[place] = join(foot, bend * height)
             place += 1
-    places[block] = place
+    places[block] = wp.int64(place)
 
 
 def _edge_points(workers: Workers, field: Field, area: float, thickness: float) -> Floats:
     blocks = block_counts(field.shape)
     arguments = field._data(workers).grid, wp.vec3i(*blocks), field.voxel_size
-    feet = workers.gather(_find_edges, math.prod(blocks), *arguments, dtype=wp.vec4, grain=16).astype(np.float64)
+    feet = gather(workers, _find_edges, math.prod(blocks), *arguments, dtype=wp.vec4, grain=16).numpy().astype(float)
     feet = feet[np.argsort(-feet[:, 3], kind="stable")]
     spacing = max(min(math.sqrt(area / _USUAL_POINTS), thickness) / 2, field.voxel_size) / 2
     kept = None
@@ -112,20 +114,21 @@ def _edge_points(workers: Workers, field: Field, area: float, thickness: float) 
 def _surface(field: Field) -> Surface:
     if len(field.surface.points) >= _LEAST_POINTS:
         return field.surface
-    return sample_cloud(field.to_mesh().triangles, _USUAL_POINTS, seed=0)
+    return field._measure_zero_surface(_USUAL_POINTS)[0]
 
 
 def _describe(workers: Workers, field: Field) -> Form:
     voxel, blocks = field.voxel_size, block_counts(field.shape)
     extents, cores = workers.empty(math.prod(blocks), wp.vec4), workers.empty(math.prod(blocks), wp.vec4)
     workers.run(_survey, len(cores), field._data(workers).grid, wp.vec3i(*blocks), extents, cores, grain=32)
-    core = cores.numpy()[cores.numpy()[:, 3].argmin()].astype(np.float64)
+    extents, cores = workers.fetch(extents, cores)
+    core = cores[cores[:, 3].argmin()].astype(np.float64)
     if not core[3] < 0:
         raise SimulationError("the field has no inside, so nothing could touch it; bake it with a thickness")
 
     center, surface = field.bounds.mean(axis=0), _surface(field)
     points, area = surface.points - center, float(surface.areas.sum())
-    furthest = extents.numpy().max(axis=0).astype(np.float64) * voxel
+    furthest = extents.max(axis=0).astype(np.float64) * voxel
     half = np.maximum(furthest[:3] + _TIP * voxel, np.abs(points).max(axis=0))
     radius = max(furthest[3] + _TIP * voxel, np.linalg.norm(points, axis=1).max())
     room = max((field.bounds[1] - center - furthest[:3]).min() - voxel, 0.0)
@@ -148,5 +151,6 @@ _FORMS: weakref.WeakKeyDictionary[Field, Form] = weakref.WeakKeyDictionary()
 
 def form_of_field(workers: Workers, field: Field) -> Form:
     if field not in _FORMS:
-        _FORMS[field] = _describe(workers, field)
+        with outside_capture(workers.device):
+            _FORMS[field] = _describe(workers, field)
     return _FORMS[field]

@@ -162,7 +162,7 @@ def build_wide(corners: npt.NDArray[np.float32]) -> tuple[Rows, Rows]:
     assert LEAF <= LANES
     workers, least = Workers("cpu"), corners.min(axis=(0, 1))
     tree = build_tree(workers, (corners - least) * np.float32(_CODE_RANGE / (corners - least).max()))
-    corners, binary = corners[tree.order], tree.data.nodes.numpy()
+    corners, binary = corners[tree.order], tree.fetch_nodes()
     lows, highs = corners.min(axis=1), corners.max(axis=1)
     sides = binary["upper"] - binary["lower"]
     areas = np.where(binary["count"] < 0, (sides * np.roll(sides, 1, axis=1)).sum(axis=1), -1)

@@ -12,6 +12,7 @@ import numpy.typing as npt
 import warp as wp
 
 from sdfkit.compute.device import choose_device
+from sdfkit.compute.kernel_cache import load_kernel
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.mesh.batches import Floats
 
@@ -103,4 +104,5 @@ class Layer:
     def _draw(self, kernel: object, points: Floats, items: "wp.array", colour: npt.ArrayLike) -> None:
         pixels = wp.array(self._packed, dtype=wp.int64, device=self._device, copy=False)
         arguments = [wp.array(points, dtype=wp.vec3, device=self._device), items, wp.vec3(colour), pixels]
-        wp.launch(kernel, len(items), arguments, device=self._device)
+        load_kernel(kernel, self._device)
+        wp.launch(kernel, len(items), arguments, device=self._device, record_tape=False)

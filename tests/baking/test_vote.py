@@ -69,7 +69,7 @@ def test_split_votes_follow_the_winding_number(workers, seed):
 def test_a_closure_spans_a_hole_and_faces_outwards(workers):
     box = trimesh.creation.box(bounds=[(4.5, 4.5, 4.5), (24.5, 24.5, 24.5)])
     _, votes, tree = run_vote(workers, box.triangles[box.face_normals[:, 2] < 0.5])
-    closures = find_closures(workers, tree, votes.signs, SHAPE)
+    closures = find_closures(workers, tree, votes.signs, SHAPE).numpy()
     area = np.cross(closures[:, 1] - closures[:, 0], closures[:, 2] - closures[:, 0]).sum(axis=0) / 2
     np.testing.assert_allclose(area, (0, 0, 400), atol=80)  # the lid, but for the ring of samples beside the rim
     assert closures[..., 2].min() > 20

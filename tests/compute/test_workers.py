@@ -15,15 +15,6 @@ def count_visits(start: int, visits: wp.array[int]):
     visits[i] = visits[i] + i + 1
 
 
-@wp.kernel(enable_backward=False)
-def repeat_index(start: int, places: wp.array[int], out: wp.array[int]):
-    i = start + wp.tid()
-    for k in range(i % 4):
-        if out.shape[0] > 0:
-            out[places[i] + k] = i
-    places[i] = places[i] + i % 4
-
-
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize("count", [0, 1, 63, 10_007])
 def test_every_item_is_visited_once(device, threads, count):
@@ -31,11 +22,6 @@ def test_every_item_is_visited_once(device, threads, count):
     visits = workers.zeros(count, wp.int32)
     workers.run(count_visits, count, visits, grain=16)
     np.testing.assert_array_equal(visits.numpy(), np.arange(count) + 1)
-
-
-def test_results_are_gathered_in_order(workers):
-    expected = np.repeat(np.arange(1000), np.arange(1000) % 4)
-    np.testing.assert_array_equal(workers.gather(repeat_index, 1000, dtype=wp.int32, grain=16), expected)
 
 
 def test_other_threads_do_the_work_that_the_caller_leaves():

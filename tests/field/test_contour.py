@@ -13,8 +13,13 @@ from sdfkit.field.layouts import Dense, Sparse, block_counts
 shapes = st.tuples(*[st.sampled_from([2, 3, 8, 9, 10, 17, 20])] * 3)
 
 
+def arrays_of(workers, samples):
+    mesh = zero_surface(workers, samples)
+    return workers.fetch(mesh.vertices, mesh.faces)
+
+
 def contour(workers, samples):
-    mesh = trimesh.Trimesh(*zero_surface(workers, samples), process=False)
+    mesh = trimesh.Trimesh(*arrays_of(workers, samples), process=False)
     if len(mesh.faces):
         assert mesh.is_watertight
         assert mesh.is_winding_consistent
@@ -45,7 +50,7 @@ def test_a_solid_is_closed_at_the_edge_of_the_grid(workers, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_surface(workers, layout):
-    vertices, faces = zero_surface(workers, sample(sphere(-10), (12, 12, 12), layout=layout))
+    vertices, faces = arrays_of(workers, sample(sphere(-10), (12, 12, 12), layout=layout))
     assert vertices.shape == faces.shape == (0, 3)
 
 
@@ -66,12 +71,12 @@ def test_bricks_that_disagree_still_give_the_surface_of_their_dense_copy(workers
     coarse = random.normal(1, 1, np.add(blocks, 1)).astype(np.float32)
     bricks = random.integers(-2, 9, (2, 9, 9, 9)).astype(np.int16)
     samples = Sparse(shape, coarse, random.integers(-4, 2, blocks).clip(-1).astype(np.int32), bricks, 0.5)
-    np.testing.assert_array_equal(contour(workers, samples).faces, zero_surface(workers, Dense(densify(samples)))[1])
+    np.testing.assert_array_equal(contour(workers, samples).faces, arrays_of(workers, Dense(densify(samples)))[1])
 
 
 def test_the_result_does_not_depend_on_the_threads():
     samples = sample(sphere(20), (50, 50, 50), (-25, -25, -25))
-    for one, many in zip(*(zero_surface(Workers("cpu", threads), samples) for threads in (1, 3)), strict=True):
+    for one, many in zip(*(arrays_of(Workers("cpu", threads), samples) for threads in (1, 3)), strict=True):
         np.testing.assert_array_equal(one, many)
 
 

@@ -6,12 +6,14 @@ import igl
 import numpy as np
 import pytest
 import trimesh
+import warp as wp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from igl.copyleft.cgal import mesh_boolean
 
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import MeshError
+from sdfkit.mesh.indexed import IndexedMesh
 from sdfkit.mesh.repair.solid import repair
 
 
@@ -57,6 +59,10 @@ def indexed(triangles):
     return vertices, faces.reshape(-1, 3)
 
 
+def on_device(workers, vertices, faces):
+    return IndexedMesh(workers.array(vertices, wp.vec3d), workers.array(faces, wp.vec3i), vertices.max(axis=0))
+
+
 def area(triangles):
     return trimesh.triangles.area(triangles).sum()
 
@@ -85,7 +91,7 @@ class Repaired:
         faces = np.arange(len(vertices), dtype=np.int32).reshape(-1, 3)
         vertices += shift
         vertices.flags.writeable = faces.flags.writeable = False
-        self.solid = repair(workers, vertices, faces, interior)
+        self.solid = repair(workers, on_device(workers, vertices, faces), interior)
         self.defects = {defect.kind: defect.count for defect in self.solid.defects}
         self.warnings = self.solid.warnings
         self.boundary, self.sheets = (
@@ -450,7 +456,7 @@ def test_faces_that_name_the_wrong_vertices_give_a_warning(workers):
     rng = np.random.default_rng(0)
     vertices, faces = indexed(ball(50, 40, 4))
     for wrong in (rng.integers(0, len(vertices), faces.shape), rng.permutation(len(vertices))[faces[:2000]]):
-        assert "right vertices" in repair(workers, vertices, wrong.astype(np.int32), "auto").warnings[-1]
+        assert "right vertices" in repair(workers, on_device(workers, vertices, wrong), "auto").warnings[-1]
 
 
 def test_a_crumpled_ball(workers):

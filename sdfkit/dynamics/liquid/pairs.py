@@ -8,7 +8,8 @@ import warp as wp
 
 from sdfkit.collide.neighbours import Ball, NeighbourData, Neighbours, list_tier
 from sdfkit.collide.space import Period, separation
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural, packed, smaller
 from sdfkit.compute.program import Recorder
 from sdfkit.compute.sorting import blocks_of
@@ -181,7 +182,7 @@ class Pairs:
 
     def __init__(self, memory: Memory, period: Table) -> None:
         table = memory.table
-        self._block = _CPU_BLOCK if memory.shared else 1
+        self._block = memory.workers.packet_size(_CPU_BLOCK)
         self.near = Neighbours(memory, period)
         self.settings, self.plan, self.peaks = table(Settings, 1), table(Plan, 1), table(float, PEAKS)
         self.sums, self.needed, self.matters = table(wp.int64, SUMS), table(float, 1), table(Matter)

@@ -6,7 +6,8 @@ particle's coming density, which corrects its pressure. So a body is part of the
 
 import warp as wp
 
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, join, larger, natural, packed, smaller, xyz
 from sdfkit.dynamics.liquid import tally
 from sdfkit.dynamics.liquid.relief import relief

@@ -3,7 +3,8 @@
 import warp as wp
 
 from sdfkit.collide.space import Period, Pose, in_frame, offset_from
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, larger3, smaller, smaller3, xyz
 from sdfkit.compute.sorting import blocks_of
 from sdfkit.dynamics.liquid.corners import walls_near

@@ -3,7 +3,8 @@
 import warp as wp
 
 from sdfkit.collide.touches import Narrow, Touch
-from sdfkit.compute.crew import Job, first_span, next_span, take_number
+from sdfkit.compute.atomics import take_number
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural
 from sdfkit.dynamics.projection.clock import FITS
 from sdfkit.dynamics.projection.ends import motion_at, spread

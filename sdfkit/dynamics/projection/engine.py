@@ -68,7 +68,7 @@ class ProjectionEngine(Engine):
             memory.bundle(
                 tally.Tally,
                 sums=self._sums,
-                blocks=table(int, 0 if workers.device.is_cuda else LINE * workers.threads),
+                blocks=table(int, LINE * workers.ranks),
                 quanta=self._quanta,
             ).cell,
             memory.bundle(Probes, waiting=self._waiting, probes=self._probes, count=self.exact_sweeps).cell,
@@ -153,7 +153,7 @@ class ProjectionEngine(Engine):
         obstacles, bodies = planning.obstacles_of(cast, snapshot.bodies, dynamic), snapshot.bodies
         self._obstacles.fill(obstacles)
         self._boxes.reset(len(obstacles) + len(obstacles) // sweeps.GROUP + 1)
-        shards = tally.GPU_SHARDS if self.workers.device.is_cuda else self.workers.threads
+        shards = self.workers.ranks or tally.GPU_SHARDS
         self._sums.fill(np.zeros(tally.WORDS * shards * len(bodies), np.int64))
         inverses = snapshot.grains["inverse_mass"]
         quantum = max(np.sum(1 / inverses[inverses > 0], dtype=float) * _FINEST_IMPULSE, 1e-30)

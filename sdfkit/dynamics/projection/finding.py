@@ -11,7 +11,8 @@ from sdfkit.collide.neighbours import Ball, NeighbourData, ignore
 from sdfkit.collide.space import Bounds
 from sdfkit.collide.sweeps import FIXED, Course, next_obstacle
 from sdfkit.collide.touches import Narrow
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural
 from sdfkit.dynamics.projection.meetings import Thing, body_thing, grain_thing, meet_ball, meet_balls, meet_bodies
 from sdfkit.dynamics.projection.state import TRAVEL, Item, State, substep_of

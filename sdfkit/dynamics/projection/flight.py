@@ -16,7 +16,8 @@ from sdfkit.collide.sweeps import (
     first_hit_inline,
     ride_on,
 )
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, join, larger, natural, packed, smaller
 from sdfkit.dynamics.projection.rebounds import in_crease, rubbed
 from sdfkit.dynamics.projection.rescue import eject, glide

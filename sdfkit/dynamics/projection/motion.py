@@ -6,7 +6,8 @@ from sdfkit.collide.cloud_touches import SWIFTEST
 from sdfkit.collide.space import Pose, separation, wrapped
 from sdfkit.collide.sweeps import FIXED, Course, Sweep
 from sdfkit.collide.touches import Stance
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.dynamics.projection.rescue import glide
 from sdfkit.dynamics.projection.state import SPEED, Inertia, Mover, State, substep_of

@@ -5,7 +5,8 @@ import warp as wp
 from sdfkit.collide.casts import MISS
 from sdfkit.collide.plane_cache import SUNK, floor_at, heading, remember
 from sdfkit.collide.sweeps import CACHED, Course, Sweep, first_hit
-from sdfkit.compute.crew import Job, first_span, next_span, take_number
+from sdfkit.compute.atomics import take_number
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.dynamics.projection.state import State
 

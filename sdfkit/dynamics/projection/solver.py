@@ -10,7 +10,8 @@ gives them their rebound, with no more than that share of the impulse: in a jam,
 import warp as wp
 
 from sdfkit.collide.touches import Touch
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural, packed, smaller
 from sdfkit.dynamics.projection.clock import ITERATING, PULLING
 from sdfkit.dynamics.projection.ends import mobility_of, motion_at, spread

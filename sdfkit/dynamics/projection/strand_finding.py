@@ -7,7 +7,8 @@ from sdfkit.collide.neighbours import NeighbourData
 from sdfkit.collide.space import apart
 from sdfkit.collide.sweeps import FIXED, Course, next_obstacle
 from sdfkit.collide.touches import Narrow
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural
 from sdfkit.dynamics.projection.finding import bounds_in_motion, offer
 from sdfkit.dynamics.projection.meetings import body_thing

@@ -3,7 +3,8 @@
 import warp as wp
 
 from sdfkit.collide.sweeps import Course
-from sdfkit.compute.crew import LINE, Job, first_span, next_span, take_numbers
+from sdfkit.compute.atomics import take_numbers
+from sdfkit.compute.crew import LINE, Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, natural
 from sdfkit.dynamics.projection.state import Impact, State
 

@@ -8,7 +8,8 @@ from sdfkit.collide.couples import CoupleData
 from sdfkit.collide.links import LinkData
 from sdfkit.collide.neighbours import Ball, NeighbourData
 from sdfkit.collide.space import Pose, separation, wrapped
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger
 from sdfkit.dynamics.rigid import HALF, ONE, ZERO, coasted, moving_time, pull_towards, spin_at, turned
 from sdfkit.dynamics.soft.clock import PROBE, STEPS, ClockData

@@ -15,7 +15,8 @@ import warp as wp
 from sdfkit.collide.couples import SECOND, Couple, CoupleData, is_ball, is_due, surface_speed, thickness_of
 from sdfkit.collide.points import has_crossed
 from sdfkit.collide.space import Pose, in_frame, offset_from, velocity_at
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, join, larger, larger4, natural, packed, smaller, xyz
 from sdfkit.dynamics.soft.history import HistoryData, forget, note
 from sdfkit.dynamics.soft.law import (

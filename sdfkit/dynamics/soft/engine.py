@@ -20,7 +20,7 @@ from sdfkit.dynamics.engine import Engine
 from sdfkit.dynamics.entries import Cast, Options
 from sdfkit.dynamics.soft import body_motion, clock, grain_motion, state
 from sdfkit.dynamics.soft.couple_forces import Touch, Touches, push_couples
-from sdfkit.dynamics.soft.grain_forces import SEVERAL, pair_kernel
+from sdfkit.dynamics.soft.grain_forces import SEVERAL, SIMD_PACKET, pair_kernel
 from sdfkit.dynamics.soft.history import History
 from sdfkit.dynamics.soft.law import Beat, Mix
 from sdfkit.dynamics.soft.mixing import mix_all
@@ -364,7 +364,7 @@ class SoftEngine(Engine):
     def _touch(self, recorder: Recorder) -> None:
         self.pose(recorder, body_motion.HALF_WAY)
         if len(self.grains):
-            push_pairs = pair_kernel(self.workers.device.is_cuda, self._pair_kind)
+            push_pairs = pair_kernel(self.workers.packet_size(SIMD_PACKET), self._pair_kind)
             recorder.each(push_pairs, self.state, self.near_grains.links.data.cell, self._pair_history.data.cell)
         if len(self.grains) and len(self.bodies):
             recorder.each(push_walls, self.state, self._walls.data.cell, self._wall_history.data.cell)

@@ -20,7 +20,7 @@ from sdfkit.dynamics.soft.peaks import publish, worst_of
 from sdfkit.dynamics.soft.state import GRAIN_CLOSING, State, Wrench, mix_of
 from sdfkit.dynamics.state import Record
 
-_CPU_PACKET = 64
+SIMD_PACKET = 64
 SEVERAL = -1  # in place of the kind of the one mix that all pairs have
 
 # The groups of a packet, with what they hold before the law and after it.
@@ -55,9 +55,8 @@ def _roll_and_note(
 
 
 @functools.cache
-def pair_kernel(on_gpu: bool, kind: int = SEVERAL) -> Any:
+def pair_kernel(lanes: int, kind: int = SEVERAL) -> Any:
     """Where all particles have one surface, the laws of the other kinds are left out."""
-    lanes = 1 if on_gpu else _CPU_PACKET
     packet = packets(lanes, _GROUPS)
     Quads, Columns, Ints = packet.Quads, packet.Columns, wp.types.vector(lanes, int)
     to_columns, to_quads, triple, last, put = packet.to_columns, packet.to_quads, packet.triple, packet.last, packet.put

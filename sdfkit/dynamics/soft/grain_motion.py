@@ -5,7 +5,8 @@ import warp as wp
 from sdfkit.collide.links import LinkData
 from sdfkit.collide.neighbours import Ball, NeighbourData
 from sdfkit.collide.space import separation, wrapped
-from sdfkit.compute.crew import Job, first_span, next_span, raise_peak
+from sdfkit.compute.atomics import raise_peak
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, natural, packed
 from sdfkit.dynamics.soft.clock import ClockData
 from sdfkit.dynamics.soft.state import GRAIN_DRIFT, GRAIN_SPEED, State, Wrench

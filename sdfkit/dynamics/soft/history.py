@@ -2,7 +2,8 @@
 
 import warp as wp
 
-from sdfkit.compute.crew import Job, first_span, next_span, take_number
+from sdfkit.compute.atomics import take_number
+from sdfkit.compute.crew import Job, first_span, next_span
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.program import Recorder
 from sdfkit.compute.tables import Alias, Memory, Table

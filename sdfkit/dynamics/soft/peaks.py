@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from sdfkit.compute.crew import raise_peak
+from sdfkit.compute.atomics import raise_peak
 from sdfkit.compute.lanes import larger
 from sdfkit.dynamics.soft.law import CHOSEN, Answer, Mix
 from sdfkit.dynamics.soft.state import CRUSH, DEPTH, PACE

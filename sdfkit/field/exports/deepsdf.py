@@ -7,7 +7,6 @@ import numpy as np
 
 from sdfkit.compute.memory import require_memory
 from sdfkit.errors import FieldError
-from sdfkit.field.cloud import sample_cloud
 from sdfkit.field.exports.meshes import surface_of, warn_of_float32
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def write(stream: BinaryIO, field: "Field", *, samples: int = 500_000, seed: int
     middle = mesh.bounds.mean(axis=0)
     radius = _MARGIN * np.linalg.norm(mesh.vertices - middle, axis=1).max()
 
-    near = sample_cloud(mesh.triangles, round(_NEAR_SHARE * count), seed).points
+    near = field._measure_zero_surface(round(_NEAR_SHARE * count), seed)[0].points
     near += radius * np.sqrt(np.resize(_VARIANCES, (len(near), 1))) * random.normal(size=near.shape)
     around = middle + radius * random.uniform(-1, 1, (count - len(near), 3))
     points = random.permutation(np.concatenate([near, around]))  # so that any run of rows is a fair sample

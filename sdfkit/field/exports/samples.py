@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError
@@ -43,7 +44,7 @@ class Reader:
     """Reads boxes of samples on the CPU, which shares the field's memory."""
 
     def __init__(self, field: "Field") -> None:
-        self.samples = field._samples
+        self.samples = field._host_samples
         self._workers = Workers("cpu")
         self._grid = upload(self._workers, self.samples)
 
@@ -53,7 +54,10 @@ class Reader:
         values = np.empty((len(starts), *size), np.float32)
         if len(starts):
             arrays = workers.array(starts, wp.vec3i), workers.array(values, wp.float32)
-            workers.run(_read_boxes, len(starts) * size[0], self._grid, *arrays, grain=1 + 2**14 // math.prod(size[1:]))
+            with outside_capture(workers.device):
+                workers.run(
+                    _read_boxes, len(starts) * size[0], self._grid, *arrays, grain=1 + 2**14 // math.prod(size[1:])
+                )
         return values
 
 

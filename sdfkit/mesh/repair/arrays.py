@@ -4,6 +4,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+import warp as wp
+
+from sdfkit.compute.union_find import flatten, join_edges
+from sdfkit.compute.workers import Workers
 
 Ints: TypeAlias = npt.NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = npt.NDArray[np.float64]
@@ -86,17 +90,12 @@ def following(labels: Ints) -> Ints:
 
 def components(count: int, first: Ints, second: Ints) -> Ints:
     """Number the connected components of a graph, in the order of their lowest nodes."""
-    parent = np.arange(count)
-    apart = first != second
-    if not apart.any():
-        return parent
-    first, second = first[apart], second[apart]
-    np.minimum.at(parent, np.maximum(first, second), np.minimum(first, second))
-    while not np.array_equal(above := parent.take(parent), parent):
-        parent = above
-    number = np.cumsum(parent == np.arange(count)) - 1
-    merged = number.take(parent)
-    return components(int(number[-1]) + 1, merged.take(first), merged.take(second)).take(merged)
+    workers, roots = Workers("cpu", 1), np.arange(count, dtype=np.int32)
+    edges = workers.array(first, wp.int32), workers.array(second, wp.int32)
+    parents = workers.array(roots, wp.int32)
+    workers.run(join_edges, len(first), *edges, parents, grain=len(first))
+    workers.run(flatten, count, parents, grain=count)
+    return (np.cumsum(roots == np.arange(count)) - 1).take(roots)
 
 
 def dot(a: Floats, b: Floats) -> Floats:

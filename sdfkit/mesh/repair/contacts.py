@@ -1,17 +1,23 @@
-"""Find the pairs of triangles that cross, touch or overlap, other than as neighbours do."""
+"""Find the pairs of triangles that cross, touch or overlap, other than as neighbours do.
+
+A thread takes a leaf of the tree, and holds its triangles in lanes. Each triangle that comes near the leaf is compared
+with all of them at once, by box and by topology. The few pairs that are left get the test of `intersection.py`.
+"""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, smaller
+from sdfkit.compute.atomics import atomic_load
+from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, component, natural, packed
+from sdfkit.compute.variants import cpu_kernel
 from sdfkit.compute.workers import Workers
-from sdfkit.mesh.facet import Facet
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints
 from sdfkit.mesh.repair.holes import Closed
-from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, lower_corner, upper_corner
+from sdfkit.mesh.repair.intersection import APART, FLAT, PLAIN, SHEET, TANGLED, Contact, Label, corners_among, intersect
+from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, leaf_at, merged
 
 wp.set_module_options(KERNEL_OPTIONS)
 
@@ -19,11 +25,13 @@ _SMOOTH = 0.95  # the cosine between two faces at a manifold vertex, above which
 _PILOT = 128  # leaves that are searched first, to see what kind of mesh it is
 _CRUMPLED = 0.2  # if this share of them has contacts, faces cross at any angle, and none is taken on trust
 _SNARLED = 1000  # contacts for each leaf: with so many, the pieces would outnumber the faces by thousands
-_GRAZING = 0.98  # the cosine between two planes, above which they touch over a strip instead of along a line
-_ROUNDING = 0.02  # of `touching`: about twenty steps of float32
-_POINT = 8.0  # times `touching`: a shorter contact at a shared vertex is only that vertex
-_APART, _CROSSING, _FLAT = 0, 1, 2
-_PLAIN, _TANGLED, _SHEET = 0, 1, 2  # what a triangle is part of: a manifold, anything else that is closed, a sheet
+
+if TYPE_CHECKING:
+    _LeafShapes = Any
+    _LeafLabels = Any
+else:
+    _LeafShapes = wp.types.matrix((9, LANES), float)  # for each triangle: the lower corner, the upper, the normal
+    _LeafLabels = wp.types.matrix((5, LANES), int)  # for each triangle: the members of its `Label`
 
 
 @dataclass(frozen=True)
@@ -31,96 +39,6 @@ class Contacts:
     pairs: Ints  # (n, 2) triangles
     flat: Flags  # the two lie in one plane, or nearly; the first is the wider
     segments: Floats  # (n, 2, 3): otherwise, where they meet
-
-
-@wp.struct
-class _Contact:
-    first: int
-    second: int
-    kind: int
-    tail: wp.vec3
-    head: wp.vec3
-
-
-@wp.struct
-class _Label:
-    vertices: wp.vec3i
-    part: int
-    kind: int
-
-
-@wp.func
-def _inwards(facet: Facet, p: wp.vec3) -> wp.vec3:
-    """How far `p` is inside each of the three edges."""
-    u = wp.dot(p - facet.origin, facet.u)
-    v = wp.dot(p - facet.origin, facet.v)
-    return wp.vec3(v, u * facet.left[1] - v * facet.left[0], (facet.base - u) * facet.right[1] - v * facet.right[0])
-
-
-@wp.func
-def _beyond_an_edge(facet: Facet, triangle: wp.mat33, margin: float) -> bool:
-    deepest = wp.vec3(-wp.inf)
-    for k in range(3):
-        deepest = wp.max(deepest, _inwards(facet, triangle[k]))
-    return wp.min(deepest) < -margin
-
-
-@wp.func
-def _meet(tree: TreeData, first: int, second: int, touching: float, margin: float) -> _Contact:
-    """Where `second` meets `first`, whose edges are moved out by `margin`. Its plane is `touching` thick each way."""
-    contact = _Contact(first, second, _APART, wp.vec3(), wp.vec3())
-    facet = tree.facets[first]
-    other = tree.triangles[second]
-    heights = wp.vec3()
-    for k in range(3):
-        heights[k] = wp.dot(other[k] - facet.origin, facet.normal)
-    if wp.min(heights) > touching or wp.max(heights) < -touching or _beyond_an_edge(facet, other, margin):
-        return contact
-    flush = wp.max(wp.abs(heights)) <= touching
-    if flush or wp.abs(wp.dot(facet.normal, tree.facets[second].normal)) > _GRAZING:
-        least = wp.where(margin < touching, -touching, margin)
-        if not (
-            _beyond_an_edge(facet, other, least) or _beyond_an_edge(tree.facets[second], tree.triangles[first], least)
-        ):
-            contact.kind = _FLAT
-        return contact
-
-    snapped = wp.vec3()
-    for k in range(3):
-        snapped[k] = wp.where(wp.abs(heights[k]) > touching, heights[k], 0.0)
-    # If one corner alone dips into the plane's thickness, the contact is its waterline.
-    dips = wp.min(snapped) * wp.max(snapped) == 0.0 and wp.max(wp.abs(snapped)) < wp.abs(wp.dot(snapped, wp.vec3(1.0)))
-    if dips and margin >= touching:
-        snapped = heights - wp.vec3(touching * wp.sign(wp.min(snapped)))
-    heights = snapped
-    tail = wp.vec3()
-    head = wp.vec3()
-    found = bool(False)
-    for k in range(3):
-        onward = heights[(k + 1) % 3]
-        if heights[k] == 0.0 or heights[k] * onward < 0.0:
-            head = wp.lerp(
-                other[k], other[(k + 1) % 3], wp.where(heights[k] == 0.0, 0.0, heights[k] / (heights[k] - onward))
-            )
-            tail = wp.where(found, tail, head)
-            found = True
-    at_tail = _inwards(facet, tail) + wp.vec3(margin)
-    at_head = _inwards(facet, head) + wp.vec3(margin)
-    enter = float(0.0)
-    leave = float(1.0)
-    for k in range(3):
-        if at_tail[k] < 0.0:
-            enter = larger(enter, wp.where(at_head[k] < 0.0, 2.0, at_tail[k] / (at_tail[k] - at_head[k])))
-        elif at_head[k] < 0.0:
-            leave = smaller(leave, at_tail[k] / (at_tail[k] - at_head[k]))
-    if enter <= leave:
-        contact = _Contact(first, second, _CROSSING, wp.lerp(tail, head, enter), wp.lerp(tail, head, leave))
-    return contact
-
-
-@wp.func
-def _grown(lower: wp.vec3, upper: wp.vec3, margin: float) -> Node:
-    return Node(lower - wp.vec3(margin), 0, upper + wp.vec3(margin), 0)
 
 
 @wp.func
@@ -131,118 +49,167 @@ def _overlap(a: Node, b: Node) -> int:
     return x & y & int(a.lower[2] <= b.upper[2]) & int(b.lower[2] <= a.upper[2])
 
 
-@wp.func
-def _shared(a: _Label, b: _Label) -> int:
-    """How many vertices two triangles of one part have in common."""
-    mine = a.vertices
-    theirs = b.vertices
-    count = int(mine[0] == theirs[0]) + int(mine[0] == theirs[1]) + int(mine[0] == theirs[2])
-    count += int(mine[1] == theirs[0]) + int(mine[1] == theirs[1]) + int(mine[1] == theirs[2])
-    count += int(mine[2] == theirs[0]) + int(mine[2] == theirs[1]) + int(mine[2] == theirs[2])
-    return count * int(a.part == b.part)
+@wp.struct
+class _Search:
+    tree: TreeData
+    runs: wp.array[wp.vec2i]
+    labels: wp.array[Label]  # in the order of the tree
+    touching: float
+    trusted: float  # the cosine between two faces at a manifold vertex, above which they are taken not to cross
 
 
 @wp.func
-def _may_cross(tree: TreeData, labels: wp.array[_Label], i: int, j: int, trusted: float) -> int:
-    kinds = labels[i].kind + labels[j].kind
-    smooth = int(wp.dot(tree.facets[i].normal, tree.facets[j].normal) > trusted)
-    return int(kinds != 2 * _SHEET) & (1 - (int(kinds == 2 * _PLAIN) & int(_shared(labels[i], labels[j]) > 0) & smooth))
+def _candidates(search: _Search, shapes: _LeafShapes, labels: _LeafLabels, j: int) -> int:
+    """A bit for each lane whose triangle may meet triangle `j`."""
+    box = search.tree.boxes[natural(j)]
+    facet = search.tree.facets[natural(j)]
+    label = search.labels[natural(j)]
+    lanes = int(0)
+    for lane in range(LANES):
+        near = int(shapes[0, lane] <= component(box.upper, 0)) & int(component(box.lower, 0) <= shapes[3, lane])
+        near &= int(shapes[1, lane] <= component(box.upper, 1)) & int(component(box.lower, 1) <= shapes[4, lane])
+        near &= int(shapes[2, lane] <= component(box.upper, 2)) & int(component(box.lower, 2) <= shapes[5, lane])
+        cosine = shapes[6, lane] * component(facet.normal, 0) + shapes[7, lane] * component(facet.normal, 1)
+        cosine += shapes[8, lane] * component(facet.normal, 2)
+        shared = corners_among(labels[0, lane], label.vertices) | corners_among(labels[1, lane], label.vertices)
+        shared |= corners_among(labels[2, lane], label.vertices)
+        kinds = labels[4, lane] + label.kind
+        neighbours = int(shared != 0) & int(labels[3, lane] == label.part) & int(kinds == 2 * PLAIN)
+        exempt = int(kinds == 2 * SHEET) | (neighbours & int(cosine > search.trusted))
+        lanes |= (near & (1 - exempt)) << lane
+    return lanes
 
 
 @wp.func
-def _test(tree: TreeData, labels: wp.array[_Label], i: int, j: int, touching: float) -> _Contact:
-    # The plane of the wider triangle is the better known.
-    wider = wp.where(
-        tree.facets[i].left[1] * tree.facets[i].left[2] >= tree.facets[j].left[1] * tree.facets[j].left[2], i, j
-    )
-    # Faces that share an edge touch along it, so only what lies inside one counts. Those that share a vertex may
-    # also touch along an edge, at a T-junction. The faces on both sides of a sliver come close, but do not touch.
-    shared = _shared(labels[i], labels[j])
-    one_skin = labels[i].part == labels[j].part and labels[i].kind + labels[j].kind == 2 * _PLAIN
-    margin = wp.where(shared > 1, -1.0, wp.where(one_skin, _ROUNDING, wp.where(shared == 1, 0.5, 1.0)))
-    contact = _meet(tree, wider, i + j - wider, touching, margin * touching)
-    if shared == 1 and contact.kind == _CROSSING and wp.length(contact.head - contact.tail) < _POINT * touching:
-        contact.kind = _APART
-    return contact
+def _search_leaf(search: _Search, first: int, size: int, most: int, at: int, contacts_out: wp.array[Contact]) -> int:
+    """Test the `size` triangles of a leaf against all later ones, and count their contacts, up to about `most`.
 
-
-@wp.kernel
-def _bound(start: int, triangles: wp.array[wp.mat33], boxes_out: wp.array[Node]) -> None:
-    i = start + wp.tid()
-    boxes_out[i] = Node(lower_corner(triangles[i]), 0, upper_corner(triangles[i]), 0)
-
-
-@wp.kernel
-def _search_leaves(
-    start: int,
-    tree: TreeData,
-    runs: wp.array[wp.vec2i],
-    boxes: wp.array[Node],
-    labels: wp.array[_Label],
-    leaves: wp.array[int],
-    touching: float,
-    trusted: float,
-    offsets: wp.array[int],
-    counts_out: wp.array[int],
-    contacts_out: wp.array[_Contact],
-) -> None:
-    """Test the triangles of a leaf against all later ones. Without `offsets`, only count."""
-    item = start + wp.tid()
-    leaf = tree.nodes[leaves[item]]
-    leaf_box = _grown(leaf.lower, leaf.upper, touching)
+    Unless `contacts_out` is empty, they are written to it from `at` on.
+    """
+    tree = search.tree
+    packed(tree.nodes)
+    margin = wp.vec3(search.touching)
+    bounds = tree.boxes[first]
+    shapes = _LeafShapes()
+    labels = _LeafLabels()
+    for lane in range(LANES):
+        i = natural(first + wp.min(lane, size - 1))
+        bounds = merged(bounds, tree.boxes[i])
+        for axis in range(3):
+            shapes[axis, lane] = tree.boxes[i].lower[axis] - search.touching
+            shapes[3 + axis, lane] = tree.boxes[i].upper[axis] + search.touching
+            shapes[6 + axis, lane] = tree.facets[i].normal[axis]
+            labels[axis, lane] = search.labels[i].vertices[axis]
+        labels[3, lane] = search.labels[i].part
+        labels[4, lane] = search.labels[i].kind
+    bounds = Node(bounds.lower - margin, 0, bounds.upper + margin, 0)
     count = int(0)
     stack = Stack()
     depth = int(1)
-    while depth > 0:
+    while depth > 0 and count < most:
         depth -= 1
-        node = tree.nodes[stack[depth]]
+        node = tree.nodes[natural(stack[natural(depth)])]
         if node.count < 0:
-            later = int(runs[node.first][1] >= leaf.first)  # whether the left child reaches the leaf's triangles
-            stack[depth] = node.first
-            depth += later & _overlap(leaf_box, tree.nodes[node.first])
-            stack[depth] = node.first + 1
-            depth += _overlap(leaf_box, tree.nodes[node.first + 1])
+            left = natural(node.first)
+            later = int(search.runs[left][1] >= first)  # whether the left child reaches the leaf's triangles
+            stack[natural(depth)] = left
+            depth += later & _overlap(bounds, tree.nodes[left])
+            stack[natural(depth)] = left + 1
+            depth += _overlap(bounds, tree.nodes[natural(left + 1)])
             continue
-        for i in range(leaf.first, leaf.first + leaf.count):
-            box = _grown(boxes[i].lower, boxes[i].upper, touching)
-            if _overlap(box, node) != 0:
-                for j in range(wp.max(node.first, i + 1), node.first + node.count):
-                    if (_overlap(box, boxes[j]) & _may_cross(tree, labels, i, j, trusted)) != 0:
-                        contact = _test(tree, labels, i, j, touching)
-                        if contact.kind != _APART:
-                            if offsets.shape[0] > 0:
-                                contacts_out[offsets[item] + count] = contact
-                            count += 1
-    counts_out[item] = count
+        j = wp.max(node.first, first + 1)
+        while j < node.first + node.count:
+            lanes = _candidates(search, shapes, labels, j) & ((1 << wp.min(j - first, size)) - 1)
+            own = int(first)
+            while lanes != 0:
+                if (lanes & 1) != 0:
+                    contact = intersect(tree, search.labels, own, j, search.touching)
+                    if contact.kind != APART:
+                        if contacts_out.shape[0] > 0:
+                            contacts_out[at + count] = contact
+                        count += 1
+                lanes = lanes >> 1
+                own += 1
+            j += 1
+    return count
+
+
+@wp.kernel
+def _label_manifold(
+    start: int, numbers: wp.array[int], faces: wp.array[wp.vec3i], parts: wp.array[int], labels_out: wp.array[Label]
+) -> None:
+    i = start + wp.tid()
+    labels_out[i] = Label(faces[numbers[i]], parts[numbers[i]], PLAIN)
+
+
+@wp.kernel
+def _flag_leaves(start: int, search: _Search, none: wp.array[Contact], found: wp.array[int]) -> None:
+    """The thread of a leaf's first triangle searches for the leaf, unless a contact is known already."""
+    first = start + wp.tid()
+    size = leaf_at(search.tree, first)
+    if size == 0 or atomic_load(found, 0) != 0:
+        return
+    if _search_leaf(search, first, size, 1, 0, none) > 0:
+        found[0] = 1
+
+
+def _search_of(tree: Tree, labels: Any, touching: float) -> _Search:
+    search = _Search()
+    search.tree, search.runs, search.labels = tree.data, tree.runs, labels
+    search.touching, search.trusted = touching, _SMOOTH
+    return search
+
+
+def flag_contacts(workers: Workers, tree: Tree, faces: Any, parts: Any, touching: float, found: Any) -> None:
+    """Set `found[0]` if any two triangles of a closed manifold meet. `faces` and `parts` are in the input's order."""
+    labels = workers.empty(len(tree), Label)
+    workers.run(_label_manifold, len(tree), tree.numbers, faces, parts, labels, grain=16384)
+    workers.run(_flag_leaves, len(tree), _search_of(tree, labels, touching), None, found, grain=128)
+
+
+@cpu_kernel
+def _search_leaves(
+    start: int,
+    search: _Search,
+    leaves: wp.array[int],
+    offsets: wp.array[int],
+    counts_out: wp.array[int],
+    contacts_out: wp.array[Contact],
+) -> None:
+    """Count the contacts of a leaf. If there are `offsets`, write them too."""
+    item = start + wp.tid()
+    leaf = search.tree.nodes[leaves[item]]
+    at = int(0)
+    if offsets.shape[0] > 0:
+        at = offsets[item]
+    counts_out[item] = _search_leaf(search, leaf.first, leaf.count, 2147483647, at, contacts_out)
 
 
 def _label(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Any:
-    kinds = np.full(closed.part_count, _PLAIN, np.int32)
-    kinds[closed.parts[closed.surface.edges.crowded // 3]] = _TANGLED
-    kinds[sheet] = _SHEET
+    kinds = np.full(closed.part_count, PLAIN, np.int32)
+    kinds[closed.parts[closed.surface.edges.crowded // 3]] = TANGLED
+    kinds[sheet] = SHEET
     rows = np.empty((len(closed.parts), 5), np.int32)
     rows[:, :3], rows[:, 3], rows[:, 4] = closed.faces, closed.parts, kinds.take(closed.parts)
-    rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], _TANGLED)
-    records = rows.take(tree.order, axis=0).view(cast(Any, _Label).numpy_dtype()).reshape(-1)
-    return wp.array(records, _Label, device=workers.device)
+    rows[closed.given :, 4] = np.maximum(rows[closed.given :, 4], TANGLED)
+    records = rows.take(tree.order, axis=0).view(cast(Any, Label).numpy_dtype()).reshape(-1)
+    return workers.array(records, Label)
 
 
 def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) -> Contacts | None:
     """None if there are too many to handle. `tree` is over `closed.triangles`; `sheet` marks parts that cut nothing."""
-    labels = _label(workers, closed, tree, sheet)
-    boxes = workers.empty(len(labels), Node)
-    workers.run(_bound, len(labels), tree.data.triangles, boxes, grain=8192)
+    inputs = _search_of(tree, _label(workers, closed, tree, sheet), closed.surface.touching)
 
     def search(leaves: Ints, trusted: float, known: Ints | None = None) -> tuple[Ints, np.ndarray]:
         """The number of contacts of each leaf; and if those numbers are `known`, the contacts."""
         known = leaves[:0] if known is None else known
-        counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(int(known.sum()), _Contact)
-        inputs = tree.data, tree.runs, boxes, labels, workers.array(leaves, wp.int32), closed.surface.touching, trusted
-        offsets = workers.array(np.cumsum(known) - known, wp.int32)
-        workers.run(_search_leaves, len(leaves), *inputs, offsets, counts, contacts, grain=_PILOT)
+        counts, contacts = workers.empty(len(leaves), wp.int32), workers.empty(int(known.sum()), Contact)
+        inputs.trusted = trusted
+        lists = workers.array(leaves, wp.int32), workers.array(np.cumsum(known) - known, wp.int32)
+        workers.run(_search_leaves, len(leaves), inputs, *lists, counts, contacts, grain=32)
         return counts.numpy().copy(), contacts.numpy().copy()
 
-    leaves = np.flatnonzero(tree.data.nodes.numpy()["count"] > 0)
+    leaves = np.flatnonzero(tree.fetch_nodes()["count"] > 0)
     pilot = search(leaves[:: -(-len(leaves) // _PILOT)], _SMOOTH)[0]
     if np.median(pilot) > _SNARLED:
         return None
@@ -254,4 +221,4 @@ def find_contacts(workers: Workers, closed: Closed, tree: Tree, sheet: Flags) ->
         found = search(leaves[counts > 0], trusted, counts[counts > 0])[1]
     pairs = tree.order[np.stack([found["first"], found["second"]], axis=1)]
     segments = np.stack([found["tail"], found["head"]], axis=1).astype(np.float64).reshape(-1, 2, 3)
-    return Contacts(pairs, found["kind"] == _FLAT, segments)
+    return Contacts(pairs, found["kind"] == FLAT, segments)

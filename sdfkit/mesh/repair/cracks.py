@@ -9,7 +9,7 @@ from sdfkit.mesh.repair.arrays import Floats, Ints, centroids, components, dot, 
 from sdfkit.mesh.repair.findings import Findings
 from sdfkit.mesh.repair.nearest import nearest
 from sdfkit.mesh.repair.surface import Surface
-from sdfkit.mesh.repair.weld import collapsed, tidy
+from sdfkit.mesh.repair.tidy import collapsed, tidy
 from sdfkit.mesh.tree import build_tree
 
 _WIDEST_CRACK = 1.0  # voxels: the field could show a wider gap, so it may be meant

@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.variants import cpu_kernel
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.facet import facet_distance_sq
 from sdfkit.mesh.repair.arrays import Floats, Ints
 from sdfkit.mesh.tree import Stack, Tree, TreeData, nearer_child
 
-wp.set_module_options(KERNEL_OPTIONS)
 
-
-@wp.kernel
+@cpu_kernel
 def _find_nearest(
     start: int,
     tree: TreeData,

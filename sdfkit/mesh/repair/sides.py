@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.variants import cpu_kernel
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, unit
 from sdfkit.mesh.repair.holes import Closed
 from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, meets_ray, overlaps
 
-wp.set_module_options(KERNEL_OPTIONS)
-
-_TILT = np.sqrt([2.0, 3.0, 5.0]) / 100.0  # off the normal, so that no ray of a regular model meets an edge
+TILT = np.sqrt([2.0, 3.0, 5.0]) / 100.0  # off the normal, so that no ray of a regular model meets an edge
 _PARALLEL = 0.9  # the cosine above which a face that touches the point is a second copy of the surface there
 _TALLIES = 32  # parts round a point that are counted apart; any more are taken not to fold
 _NONE = np.empty(0, np.int64), np.empty(0, np.int64)
@@ -38,7 +36,7 @@ class Sides:
 
 
 @wp.func
-def _crossing(triangle: wp.mat33, origin: wp.vec3d, direction: wp.vec3d) -> wp.vec2:
+def crossing(triangle: wp.mat33, origin: wp.vec3d, direction: wp.vec3d) -> wp.vec2:
     """How far along the line it crosses, and the cosine with its normal; that is 0 for a miss."""
     a = wp.vec3d(triangle[0]) - origin
     b = wp.vec3d(triangle[1]) - origin
@@ -61,7 +59,7 @@ def _holds(values: wp.array[int], first: int, end: int, value: int) -> bool:
     return found
 
 
-@wp.kernel
+@cpu_kernel
 def _cast(
     start: int,
     tree: TreeData,
@@ -102,7 +100,7 @@ def _cast(
             part = parts[label[0]]
             if part.first == 0 or (only >= 0 and label[0] != only) or not overlaps(part, p, p):
                 continue
-            hit = _crossing(tree.triangles[index], origins[i], directions[i])
+            hit = crossing(tree.triangles[index], origins[i], directions[i])
             if hit[1] == 0.0 or hit[0] < -touching or _holds(ignored, starts[i], starts[i + 1], label[0]):
                 continue
             back = wp.where(hit[1] > 0.0, 1, -1)
@@ -158,7 +156,7 @@ class Prober:
         """
         workers, closed = self.workers, self.closed
         if points is None:
-            points = np.einsum("k,nki->ni", _TILT / _TILT.sum(), closed.triangles[triangles])
+            points = np.einsum("k,nki->ni", TILT / TILT.sum(), closed.triangles[triangles])
         parts: Any = np.zeros(closed.part_count, cast(Any, Node).numpy_dtype())
         parts["lower"], parts["upper"] = closed.boxes
         parts["first"], parts["count"] = roles, np.sign(closed.volumes)
@@ -168,10 +166,10 @@ class Prober:
             len(points),
             self.tree.data,
             self._labels,
-            wp.array(parts, Node, device=workers.device),
+            workers.array(parts, Node),
             closed.surface.touching,
             workers.array(points, wp.vec3d),
-            workers.array(unit(unit(closed.area_vectors[triangles]) + _TILT), wp.vec3d),
+            workers.array(unit(unit(closed.area_vectors[triangles]) + TILT), wp.vec3d),
             workers.array(np.stack(np.broadcast_arrays(only, self._slots[triangles]), axis=1), wp.vec2i),
             workers.array(np.searchsorted(ignored[0], np.arange(len(points) + 1)), wp.int32),
             workers.array(ignored[1], wp.int32),

@@ -1,6 +1,6 @@
 """The repair of a mesh, from first step to last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -8,6 +8,7 @@ import numpy.typing as npt
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.defect import Defect
+from sdfkit.mesh.indexed import IndexedMesh
 from sdfkit.mesh.repair.arrays import norm
 from sdfkit.mesh.repair.contacts import find_contacts
 from sdfkit.mesh.repair.cracks import is_scattered, jitter_of, mend_cracks
@@ -20,8 +21,10 @@ from sdfkit.mesh.repair.roles import SHEET, assign_roles, find_sheets
 from sdfkit.mesh.repair.sides import Prober
 from sdfkit.mesh.repair.soup import encloses, rebuild
 from sdfkit.mesh.repair.surface import Surface
+from sdfkit.mesh.repair.tidy import surface_of, tidy
 from sdfkit.mesh.repair.union import unite
-from sdfkit.mesh.repair.weld import tidy, weld
+from sdfkit.mesh.repair.validation import tree_if_clean
+from sdfkit.mesh.repair.weld import weld
 from sdfkit.mesh.tree import Tree, build_tree
 
 _SAMPLES = 256  # faces, to judge their size by
@@ -41,10 +44,25 @@ class Solid:
     warnings: list[str]
 
 
-def repair(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArray[np.int32], interior: str) -> Solid:
-    """`vertices` (n, 3) are in voxels from the grid's origin; `interior` is "auto", "solid" or "shell"."""
+def repair(workers: Workers, mesh: IndexedMesh, interior: str) -> Solid:
+    """The solid on the device of `workers`. `mesh` is in voxels; `interior` is "auto", "solid" or "shell".
+
+    A clean mesh never leaves the device. Any other is mended on the host, and its triangles are sent back.
+    """
+    mesh = weld(workers, mesh)
+    if interior != "shell" and (tree := tree_if_clean(workers, mesh)) is not None:
+        return Solid(tree, None, True, [], [])
+    vertices, faces = workers.fetch(mesh.vertices, mesh.faces)
+    solid = _mend(workers.host, vertices, faces, interior)
+    if workers.host is workers:
+        return solid
+    boundary, sheets = (tree and build_tree(workers, tree.data.triangles) for tree in (solid.boundary, solid.sheets))
+    return replace(solid, boundary=boundary, sheets=sheets)
+
+
+def _mend(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArray[np.int32], interior: str) -> Solid:
     findings = Findings()
-    surface = weld(vertices, faces, findings)
+    surface = surface_of(vertices, faces, findings)
     solid = None if interior == "shell" else _find_solid(workers, surface, interior, findings)
     if solid is None:
         # Nothing was mended: cracks and windings mean nothing to a shell.

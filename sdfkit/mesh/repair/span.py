@@ -3,12 +3,11 @@
 import numpy as np
 import warp as wp
 
-from sdfkit.compute.lanes import KERNEL_OPTIONS, larger, smaller
+from sdfkit.compute.lanes import larger, smaller
+from sdfkit.compute.variants import cpu_kernel
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.repair.arrays import Floats, Ints, norm, spread, unit
 from sdfkit.mesh.repair.loops import Loops
-
-wp.set_module_options(KERNEL_OPTIONS)
 
 _LONGEST = 160  # vertices in a loop that is solved whole: the time grows with the cube, to about 10 ms here
 _COMPACTNESS = 1.0e-3  # the price of a squared edge beside that of area: it only decides ties, as in a flat hole
@@ -31,7 +30,7 @@ def _bend(normal: wp.vec3, area: float, other: _Span) -> float:
     return smaller(area, other.area) * (1.0 - wp.dot(normal, other.normal))
 
 
-@wp.kernel
+@cpu_kernel
 def _span_loops(
     start: int,
     loops: wp.array[wp.vec3i],

@@ -16,6 +16,11 @@ _TOUCHING_SHARE = 6e-5
 _TOUCHING_VOXELS = 0.03  # ...and never so far apart that the field could tell
 
 
+def touching_distance(extent: float) -> float:
+    """The distance within which two surfaces count as one, in a mesh whose largest coordinate is `extent` voxels."""
+    return min(_TOUCHING_SHARE * extent, _TOUCHING_VOXELS)
+
+
 @dataclass(frozen=True)
 class Edges:
     """The sides, by how many share an edge."""
@@ -87,7 +92,7 @@ class Surface:
     @cached_property
     def touching(self) -> float:
         """The distance within which two surfaces count as one."""
-        return max(min(_TOUCHING_SHARE * float(self.points.max()), _TOUCHING_VOXELS), self.slack)
+        return max(touching_distance(float(self.points.max())), self.slack)
 
     def lengths(self, sides: Ints) -> Floats:
         return norm(self.points[self.heads[sides]] - self.points[self.tails[sides]])

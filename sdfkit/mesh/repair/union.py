@@ -16,7 +16,8 @@ from sdfkit.mesh.repair.sides import Prober
 # What becomes of a piece of surface.
 KEPT, TURNED, BURIED, LOOSE, UNUSED = range(5)  # LOOSE bounds nothing; UNUSED is a closure that bounds nothing
 
-_CHECK_EVERY = 64  # triangles of a region that nothing touches, one is probed
+CHECK_EVERY = 64  # of so many triangles in a region that nothing touches, one is probed...
+CHECKED_AREA = 0.01  # ...if it has this share of the area of the largest
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,8 @@ def _judge_regions(closed: Closed, touched: Flags, judge: Callable[[Ints], Ints]
     linked = ~(touched[first] | touched[second] | closed.surface.clashes)
     regions = components(len(touched), first[linked], second[linked])
     largest = least_of_each(regions, -closed.areas)
-    checked = np.flatnonzero(closed.areas[::_CHECK_EVERY] > 0.01 * closed.areas[largest[regions[::_CHECK_EVERY]]])
-    checked = _CHECK_EVERY * checked[~touched[_CHECK_EVERY * checked]]
+    checked = np.flatnonzero(closed.areas[::CHECK_EVERY] > CHECKED_AREA * closed.areas[largest[regions[::CHECK_EVERY]]])
+    checked = CHECK_EVERY * checked[~touched[CHECK_EVERY * checked]]
     fates = np.full(len(largest), BURIED)
     free = ~touched[largest]
     fates[free] = judge(largest[free])

@@ -1,111 +1,52 @@
-"""Join vertices at equal positions, and drop the faces that add nothing."""
+"""Join the vertices that lie at equal positions, by a hash table on the device."""
 
-import numpy as np
+from dataclasses import replace
 
-from sdfkit.errors import MeshError
-from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, dot, group, run_starts, sum_by, unit
-from sdfkit.mesh.repair.findings import Findings
-from sdfkit.mesh.repair.surface import Surface
+import warp as wp
 
-_FOLDED = -0.5  # the cosine between two faces below which one may be the back of the other
+from sdfkit.compute.atomics import atomic_min, compare_and_swap
+from sdfkit.compute.hashing import EMPTY, empty_table, scramble
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.indexed import IndexedMesh
 
-
-def weld(vertices: Floats, faces: Ints, findings: Findings) -> Surface:
-    used = np.zeros(len(vertices), bool)
-    used[faces.reshape(-1)] = True
-    numbers = np.flatnonzero(used)
-    points = vertices.take(numbers, axis=0) + 0.0  # -0.0 becomes 0.0
-    bits = points.view(np.uint64)
-    hashes = _scramble(_scramble(_scramble(bits[:, 0]) ^ bits[:, 1]) ^ bits[:, 2])
-    order = np.argsort(hashes)
-    ordered = points.take(order, axis=0)
-    fresh = run_starts(ordered[:, 0]) | run_starts(ordered[:, 1]) | run_starts(ordered[:, 2])
-    # Vertices keep the order of the file, in which neighbours tend to be close in memory.
-    firsts = np.minimum.reduceat(order, np.flatnonzero(fresh))
-    kept = np.zeros(len(points), bool)
-    kept[firsts] = True
-    renumbered = np.zeros(len(vertices), np.int32)
-    renumbered[numbers[order]] = (np.cumsum(kept) - 1)[firsts][np.cumsum(fresh) - 1]
-    surface = Surface(points.compress(kept, axis=0), renumbered.take(faces))
-    if collapsed(surface.faces).all():
-        raise MeshError("every triangle has collapsed to a point or a line; check the mesh's coordinates and faces")
-    return tidy(surface, findings)
+wp.set_module_options(KERNEL_OPTIONS)
 
 
-def collapsed(faces: Ints) -> Flags:
-    return (faces[:, 0] == faces[:, 1]) | (faces[:, 1] == faces[:, 2]) | (faces[:, 2] == faces[:, 0])
+@wp.kernel
+def _insert_vertices(start: int, vertices: wp.array[wp.vec3d], table: wp.array[int], slots_out: wp.array[int]) -> None:
+    """Find the slot of a position by linear probing. It ends up with the lowest of the vertices that lie there."""
+    i = start + wp.tid()
+    position = vertices[i]
+    key = wp.uint64(0)
+    for axis in range(3):
+        key = scramble(key ^ wp.cast(position[axis] + wp.float64(0.0), wp.uint64))  # the sum turns -0.0 into 0.0
+    mask = table.shape[0] - 1
+    slot = int(key & wp.uint64(mask))
+    other = compare_and_swap(table, slot, EMPTY, i)
+    while other != EMPTY:
+        if vertices[other] == position:
+            if i < other:
+                atomic_min(table, slot, i)
+            break
+        slot = (slot + 1) & mask
+        other = compare_and_swap(table, slot, EMPTY, i)
+    slots_out[i] = slot
 
 
-def tidy(surface: Surface, findings: Findings, *, keep_walls: bool = True) -> Surface:
-    """Without collapsed and repeated faces. With `keep_walls`, parts that touch keep a copy each of what they share."""
-    surface = _without(surface, collapsed(surface.faces), "collapsed faces", findings)
-    if _may_repeat(surface):
-        originals, first = group(*np.sort(surface.faces, axis=1).T)
-        spare = first[originals] != np.arange(len(originals))
-        surface = _without(surface, _needless(surface, originals, spare, keep_walls), "repeated faces", findings)
-    if len(surface.edges.crowded):
-        surface = _without(
-            surface, _needless(surface, *_repeated_polygons(surface), keep_walls), "repeated faces", findings
-        )
-    return surface
+@wp.kernel
+def _renumber_faces(
+    start: int, faces: wp.array[wp.vec3i], table: wp.array[int], slots: wp.array[int], faces_out: wp.array[wp.vec3i]
+) -> None:
+    i = start + wp.tid()
+    face = faces[i]
+    faces_out[i] = wp.vec3i(table[slots[face[0]]], table[slots[face[1]]], table[slots[face[2]]])
 
 
-def _scramble(bits: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-def _without(surface: Surface, dropped: Flags, kind: str, findings: Findings) -> Surface:
-    findings.note(kind, dropped.sum(), "dropped")
-    return Surface(surface.points, surface.faces[~dropped]) if dropped.any() else surface
-
-
-def _may_repeat(surface: Surface) -> bool:
-    """Two copies of a face crowd an edge, unless they have no neighbour but each other."""
-    sums = surface.faces[:, 0] + surface.faces[:, 1] + surface.faces[:, 2]
-    return len(surface.edges.crowded) > 0 or bool((sums.take(surface.links[0]) == sums.take(surface.links[1])).any())
-
-
-def _repeated_polygons(surface: Surface) -> tuple[Ints, Flags]:
-    """The back of a polygon is often cut into other triangles than its front: find patches with the same vertices."""
-    first, second = surface.links
-    normals = unit(surface.area_vectors)
-    flat = dot(normals[first], normals[second]) * np.where(surface.clashes, -1, 1) > _FOLDED
-    polygons = components(len(surface.faces), first[flat], second[flat])
-    corners = group(np.repeat(polygons, 3), surface.tails)[1]
-    hashes = np.zeros(polygons.max() + 1, np.uint64)
-    np.add.at(hashes, polygons[corners // 3], _scramble(surface.tails[corners].astype(np.uint64) + np.uint64(1)))
-    originals, earliest = group(
-        np.bincount(polygons), (hashes >> np.uint64(32)).astype(np.int64), hashes.astype(np.uint32).astype(np.int64)
-    )
-    return originals[polygons], earliest[originals[polygons]] != polygons
-
-
-def _needless(surface: Surface, originals: Ints, spare: Flags, keep_walls: bool) -> Flags:
-    """Which of the `spare` copies to drop, given a number for what each face is a copy of.
-
-    Touching parts each need their own copy of the wall between them, or its rim has an odd number of faces.
-    So each connected piece of repeated surface keeps all its copies where that leaves fewer odd edges than one does.
-    """
-    if not keep_walls or not spare.any():
-        return spare
-    repeated = (np.bincount(originals, spare) > 0)[originals]
-    sides, edge = surface.edges.crowded, surface.edges.crowd
-    face = sides // 3
-    mine = repeated[face]
-    on_edge = np.zeros(len(sides), np.int64)
-    on_edge[edge[mine]] = originals[face[mine]]
-    first, second = (faces[repeated[surface.links[0]] & repeated[surface.links[1]]] for faces in surface.links)
-    pieces = components(
-        len(originals),
-        np.concatenate([originals[face[mine]], originals[first]]),
-        np.concatenate([on_edge[edge[mine]], originals[second]]),
-    )
-    total, copies, others = np.bincount(edge), sum_by(edge, spare[face]), sum_by(edge, ~mine)
-    gain = ((total - copies) % 2 - total % 2) * (others > 0)
-    # A wall's rim grows with the root of its size. A few stray faces on a wholly repeated skin do not make it one.
-    sizes = sum_by(pieces[originals], ~spare, len(originals))
-    wall = sum_by(pieces[on_edge[: len(total)]], gain, len(originals)) > np.sqrt(sizes)
-    return spare & ~wall[pieces[originals]]
+def weld(workers: Workers, mesh: IndexedMesh) -> IndexedMesh:
+    """The mesh whose faces use only the first vertex at each position. The other vertices stay, unused."""
+    table, slots = empty_table(workers, len(mesh.vertices)), workers.empty(len(mesh.vertices), wp.int32)
+    workers.run(_insert_vertices, len(slots), mesh.vertices, table, slots, grain=4096)
+    faces = workers.empty(len(mesh.faces), wp.vec3i)
+    workers.run(_renumber_faces, len(faces), mesh.faces, table, slots, faces, grain=8192)
+    return replace(mesh, faces=faces)

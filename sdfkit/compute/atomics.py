@@ -1,0 +1,77 @@
+"""Atomic operations that are atomic on the CPU too, which Warp's own are not. None orders other memory accesses."""
+
+import warp as wp
+
+
+def _either(cuda: str, cpu: str) -> str:
+    return f"\n#if defined(__CUDA_ARCH__)\n{cuda}\n#else\n{cpu}\n#endif\n"
+
+
+@wp.func_native(
+    _either(
+        "return *(volatile int*)(values.data + index);",
+        "return __atomic_load_n(values.data + index, __ATOMIC_RELAXED);",
+    )
+)
+def atomic_load(values: wp.array[int], index: int) -> int:
+    """Read a value that other threads of this launch may write."""
+    return 0
+
+
+@wp.func_native(
+    _either(
+        "return atomicCAS(values.data + index, expected, value);",
+        "__atomic_compare_exchange_n(values.data + index, &expected, value, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);"
+        " return expected;",
+    )
+)
+def compare_and_swap(values: wp.array[int], index: int, expected: int, value: int) -> int:
+    """Store `value` if the element equals `expected`. Returns what the element was."""
+    return 0
+
+
+@wp.func_native(
+    _either(
+        "atomicMin(values.data + index, value);", "__atomic_fetch_min(values.data + index, value, __ATOMIC_RELAXED);"
+    )
+)
+def atomic_min(values: wp.array[int], index: int, value: int) -> None: ...
+
+
+@wp.func_native(
+    "long long* element = (long long*)values.data + index;"
+    + _either(
+        "if (value > *(volatile long long*)element) atomicMax(element, (long long)value);",
+        "if (value > __atomic_load_n(element, __ATOMIC_RELAXED)) __atomic_fetch_max(element, value, __ATOMIC_RELAXED);",
+    )
+)
+def atomic_max(values: wp.array[wp.int64], index: int, value: wp.int64) -> None:
+    """A max reduction. A thread that would not raise the element only reads it, so few threads contend for it."""
+
+
+@wp.func_native(
+    "union { float real; int bits; } pun = {value};"
+    " const int bits = pun.bits & 0x7fffffff;"
+    " int* peak = (int*)peaks.data + index;"
+    + _either(
+        "if (bits > *peak) atomicMax(peak, bits);",
+        "if (bits > __atomic_load_n(peak, __ATOMIC_RELAXED)) __atomic_fetch_max(peak, bits, __ATOMIC_RELAXED);",
+    )
+)
+def raise_peak(peaks: wp.array[float], index: int, value: float) -> None:
+    """A max reduction of magnitudes, as `atomic_max`. NaN counts as the largest."""
+
+
+@wp.func_native(
+    _either(
+        "return atomicAdd(counter.data, count);", "return __atomic_fetch_add(counter.data, count, __ATOMIC_RELAXED);"
+    )
+)
+def take_numbers(counter: wp.array[int], count: int) -> int:
+    """The first of the next so many numbers, from any thread. Who gets which is a matter of chance."""
+    return 0
+
+
+@wp.func
+def take_number(counter: wp.array[int]) -> int:
+    return take_numbers(counter, 1)

@@ -1,0 +1,53 @@
+"""A mesh of shared vertices, on a device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.compute.lanes import KERNEL_OPTIONS
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.batches import Floats
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+
+@dataclass(frozen=True)
+class IndexedMesh:
+    vertices: Any  # of vec3d
+    faces: Any  # of vec3i
+    upper: Floats  # (3,): the upper corner of the vertices' box, on the host
+
+
+@wp.kernel
+def _to_voxels(
+    start: int, vertices: wp.array[wp.vec3d], origin: wp.vec3d, voxel_size: wp.float64, voxels_out: wp.array[wp.vec3d]
+) -> None:
+    i = start + wp.tid()
+    voxels_out[i] = (vertices[i] - origin) / voxel_size
+
+
+def in_voxels(workers: Workers, mesh: IndexedMesh, origin: Floats, voxel_size: float) -> IndexedMesh:
+    """The mesh in voxels from a grid's first sample."""
+    vertices = workers.empty(len(mesh.vertices), wp.vec3d)
+    workers.run(_to_voxels, len(vertices), mesh.vertices, wp.vec3d(*origin), voxel_size, vertices, grain=16384)
+    return IndexedMesh(vertices, mesh.faces, np.subtract(mesh.upper, origin) / voxel_size)
+
+
+@wp.kernel
+def _gather_corners(
+    start: int, vertices: wp.array[wp.vec3d], faces: wp.array[wp.vec3i], triangles_out: wp.array[wp.mat33]
+) -> None:
+    i = start + wp.tid()
+    face = faces[i]
+    triangles_out[i] = wp.matrix_from_rows(
+        wp.vec3(vertices[face[0]]), wp.vec3(vertices[face[1]]), wp.vec3(vertices[face[2]])
+    )
+
+
+def corners_of(workers: Workers, mesh: IndexedMesh) -> Any:
+    """Each face as a float32 matrix, with one corner a row."""
+    triangles = workers.empty(len(mesh.faces), wp.mat33)
+    workers.run(_gather_corners, len(triangles), mesh.vertices, mesh.faces, triangles, grain=8192)
+    return triangles

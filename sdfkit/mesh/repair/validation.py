@@ -1,0 +1,186 @@
+"""Decide on the device whether a welded mesh needs no repair.
+
+A mesh is clean if it is the boundary of a solid as it stands: it is a closed, consistently wound manifold, no two of
+its triangles meet, and each part has empty space in front of it. Any doubt counts as a defect, and only costs time.
+"""
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from sdfkit.compute.atomics import atomic_load, atomic_max, compare_and_swap
+from sdfkit.compute.hashing import EMPTY, empty_table, scramble
+from sdfkit.compute.lanes import KERNEL_OPTIONS, natural
+from sdfkit.compute.union_find import flatten, join
+from sdfkit.compute.workers import Workers
+from sdfkit.mesh.indexed import IndexedMesh, corners_of
+from sdfkit.mesh.repair.contacts import flag_contacts
+from sdfkit.mesh.repair.sides import TILT, crossing
+from sdfkit.mesh.repair.surface import touching_distance
+from sdfkit.mesh.repair.union import CHECK_EVERY, CHECKED_AREA
+from sdfkit.mesh.tree import Stack, Tree, TreeData, build_tree, meets_ray
+
+wp.set_module_options(KERNEL_OPTIONS)
+
+_NEAR_PROBES = 8  # slots of the table that are tried in a row, before the probing takes long strides
+
+
+@wp.struct
+class _HalfEdges:
+    """A hash table of directed edges. Half-edge `3 f + k` leads from corner `k` of face `f` to the next."""
+
+    faces: wp.array2d[int]
+    table: wp.array[int]
+    slots_per_vertex: int
+
+
+@wp.func
+def _corner(edges: _HalfEdges, half_edge: int, steps: int) -> int:
+    """The vertex that lies `steps` corners on from the tail of a half-edge."""
+    index = natural(half_edge)
+    return edges.faces[index // 3, natural((index % 3 + steps) % 3)]
+
+
+@wp.func
+def _slot(edges: _HalfEdges, tail: int, head: int, probe: int) -> int:
+    """The edges of a vertex lie together, for the cache. Those of a large fan are scattered by double hashing."""
+    key = scramble((wp.uint64(tail) << wp.uint64(32)) | wp.uint64(head))
+    offset = wp.where(
+        probe < _NEAR_PROBES, (key & wp.uint64(7)) + wp.uint64(probe), (key | wp.uint64(1)) * wp.uint64(probe)
+    )
+    return int((wp.uint64(tail) * wp.uint64(edges.slots_per_vertex) + offset) & wp.uint64(edges.table.shape[0] - 1))
+
+
+@wp.kernel
+def _insert_half_edges(start: int, edges: _HalfEdges, parents_out: wp.array[int], dirty: wp.array[int]) -> None:
+    """A half-edge that occurs twice has a reversed or a third face at it. One that is a loop has a collapsed face."""
+    face = start + wp.tid()
+    parents_out[face] = face
+    if atomic_load(dirty, 0) != 0:
+        return
+    for half_edge in range(3 * face, 3 * face + 3):
+        tail = _corner(edges, half_edge, 0)
+        head = _corner(edges, half_edge, 1)
+        probe = int(0)
+        other = compare_and_swap(edges.table, _slot(edges, tail, head, probe), EMPTY, half_edge)
+        while other != EMPTY:
+            if _corner(edges, other, 0) == tail and _corner(edges, other, 1) == head:
+                break
+            probe += 1
+            other = compare_and_swap(edges.table, _slot(edges, tail, head, probe), EMPTY, half_edge)
+        if other != EMPTY or tail == head:
+            dirty[0] = 1
+
+
+@wp.kernel
+def _join_twins(start: int, edges: _HalfEdges, parents: wp.array[int], dirty: wp.array[int]) -> None:
+    """Put a face in one part with its neighbours. Each half-edge needs a twin, on another face than its own back."""
+    face = start + wp.tid()
+    if atomic_load(dirty, 0) != 0:
+        return
+    for half_edge in range(3 * face, 3 * face + 3):
+        tail = _corner(edges, half_edge, 0)
+        head = _corner(edges, half_edge, 1)
+        probe = int(0)
+        twin = edges.table[_slot(edges, head, tail, probe)]
+        while twin != EMPTY:
+            if _corner(edges, twin, 0) == head and _corner(edges, twin, 1) == tail:
+                break
+            probe += 1
+            twin = edges.table[_slot(edges, head, tail, probe)]
+        if twin == EMPTY or _corner(edges, twin, 2) == _corner(edges, half_edge, 2):
+            dirty[0] = 1
+        elif twin < half_edge:
+            join(parents, face, twin // 3)
+
+
+@wp.func
+def _size(triangle: wp.mat33) -> float:
+    return wp.length(wp.cross(triangle[1] - triangle[0], triangle[2] - triangle[0]))
+
+
+@wp.kernel
+def _find_largest(
+    start: int, tree: TreeData, numbers: wp.array[int], parts: wp.array[int], largest_out: wp.array[wp.int64]
+) -> None:
+    """For each part: the size of its largest triangle in the high half of a word, and that triangle in the low half."""
+    i = start + wp.tid()
+    size = wp.int64(wp.cast(_size(tree.triangles[i]), wp.int32))
+    atomic_max(largest_out, parts[numbers[i]], (size << wp.int64(32)) | wp.int64(i))
+
+
+@wp.func
+def _winding_in_front(tree: TreeData, index: int, tilt: wp.vec3d, margin: float) -> int:
+    """The winding number just in front of a triangle, from the signed crossings of one ray."""
+    triangle = wp.mat33d(tree.triangles[index])
+    origin = wp.transpose(triangle) @ tilt / (tilt[0] + tilt[1] + tilt[2])
+    direction = wp.normalize(wp.normalize(wp.cross(triangle[1] - triangle[0], triangle[2] - triangle[0])) + tilt)
+    inverse = wp.cw_div(wp.vec3(1.0), wp.vec3(direction))
+    winding = int(0)
+    stack = Stack()
+    depth = int(1)
+    while depth > 0:
+        depth -= 1
+        node = tree.nodes[stack[depth]]
+        if not meets_ray(node, wp.vec3(origin), inverse, margin, wp.inf):
+            continue
+        if node.count < 0:
+            stack[depth] = node.first
+            stack[depth + 1] = node.first + 1
+            depth += 2
+            continue
+        for other in range(node.first, node.first + node.count):
+            hit = crossing(tree.triangles[other], origin, direction)
+            if other != index and hit[0] > 0.0:
+                winding += wp.where(hit[1] > 0.0, 1, -1)
+    return winding
+
+
+@wp.kernel
+def _probe_parts(
+    start: int,
+    tree: TreeData,
+    numbers: wp.array[int],
+    parts: wp.array[int],
+    largest: wp.array[wp.int64],
+    tilt: wp.vec3d,
+    touching: float,
+    dirty: wp.array[int],
+) -> None:
+    """Find parts that are inside out or buried. Rounding can hide a contact, so several triangles are asked."""
+    i = start + wp.tid()
+    part = parts[numbers[i]]
+    size = wp.cast(int(largest[part] >> wp.int64(32)), wp.float32)
+    asked = int(largest[part] & wp.int64(0x7FFFFFFF)) == i
+    if part != 0 and i % CHECK_EVERY == 0:  # part 0 can only be crossed by another
+        asked = asked or _size(tree.triangles[i]) > CHECKED_AREA * size
+    if asked and atomic_load(dirty, 0) == 0:  # noqa: SIM102
+        if size == 0.0 or _winding_in_front(tree, i, tilt, touching) != 0:
+            dirty[0] = 1
+
+
+def _find_parts(workers: Workers, mesh: IndexedMesh, dirty: Any) -> Any:
+    """For each face, the lowest face of its part. Sets `dirty[0]` unless the mesh is a closed, oriented manifold."""
+    count, edges = len(mesh.faces), _HalfEdges()
+    edges.faces, edges.table = mesh.faces.view(wp.int32), empty_table(workers, 3 * count)
+    edges.slots_per_vertex = max(len(edges.table) // len(mesh.vertices), 1)
+    parts = workers.empty(count, wp.int32)
+    workers.run(_insert_half_edges, count, edges, parts, dirty, grain=2048)
+    workers.run(_join_twins, count, edges, parts, dirty, grain=2048)
+    workers.run(flatten, count, parts, grain=16384)
+    return parts
+
+
+def tree_if_clean(workers: Workers, mesh: IndexedMesh) -> Tree | None:
+    """The tree over a welded mesh, or None if that needs repair. The host waits twice."""
+    dirty = workers.zeros(1, wp.int32)
+    parts = _find_parts(workers, mesh, dirty)
+    if dirty.numpy()[0]:
+        return None
+    tree, touching = build_tree(workers, corners_of(workers, mesh)), touching_distance(float(np.max(mesh.upper)))
+    members = tree.data, tree.numbers, parts, workers.zeros(len(tree), wp.int64)
+    workers.run(_find_largest, len(tree), *members, grain=8192)
+    workers.run(_probe_parts, len(tree), *members, wp.vec3d(*TILT), touching, dirty, grain=8192)
+    flag_contacts(workers, tree, mesh.faces, parts, touching, dirty)
+    return None if dirty.numpy()[0] else tree
