@@ -11,7 +11,7 @@ from support import ROOT
 from worlds import baked, sheet, teeming
 
 PINNED = ROOT / "tests" / "stored" / "public-names.txt"
-COMMANDS = ("bake", "info", "slice", "view", "export", "simulate")
+COMMANDS = ("bake", "info", "slice", "view", "export", "simulate", "check")
 
 
 def described(name, value):

@@ -36,7 +36,7 @@ def bake_file(mesh: Path, output: Path, options: dict[str, Any], *, strict: bool
     with catching_doubts() as caught:
         try:
             field = sdfkit.bake(mesh, **options)
-            if strict and caught:
+            if strict and field.report.warnings:  # not the notice that the CPU stood in for a full GPU
                 outcome.error = f"{mesh}: the bake gave a warning and --strict is set, so {output} was not written"
             else:
                 warnings.simplefilter("error" if strict else "always", SdfkitWarning)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from sdfkit_cli.attempt import Outcome, bake_file
+from sdfkit_cli.devices import DeviceFlag
 from sdfkit_cli.outputs import FIELD_SUFFIX, check_writable, is_export, plan_outputs
 
 
@@ -35,7 +36,7 @@ def bake(
     layout: Annotated[str | None, _option("auto (default), dense or sparse.", "NAME")] = None,
     points: Annotated[int | None, _option("Points in the surface cloud. Default: 5000.", "N")] = None,
     seed: Annotated[int | None, _option("Seed of the surface cloud. Default: 0.", "N")] = None,
-    device: Annotated[str | None, _option("cpu, cuda, cuda:1... Default: a GPU if there is one.", "NAME")] = None,
+    device: DeviceFlag = None,
     threads: Annotated[int | None, _option("CPU threads. Default: one for each core.", "N")] = None,
     workers: Annotated[int | None, _option("Meshes of a folder to bake at once. Default: up to 4.", "N")] = None,
     scheduler: Annotated[str | None, _option("Bake on this Dask cluster, not on a local one.", "ADDRESS")] = None,

@@ -9,6 +9,7 @@ import typer
 
 from sdfkit.errors import SdfkitError
 from sdfkit_cli.baking import bake
+from sdfkit_cli.checking import check
 from sdfkit_cli.exporting import export
 from sdfkit_cli.inspecting import draw_slice, info
 from sdfkit_cli.simulating import simulate
@@ -27,6 +28,7 @@ app.command("slice")(draw_slice)
 app.command("view")(view)
 app.command("export")(export)
 app.command("simulate")(simulate)
+app.command("check")(check)
 
 
 def _show_version(wanted: bool) -> None:

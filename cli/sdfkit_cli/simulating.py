@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sdfkit.errors import SdfkitError
+from sdfkit_cli.devices import DeviceFlag
 
 
 def simulate(
@@ -15,9 +16,7 @@ def simulate(
     ],
     seconds: Annotated[float | None, typer.Option(metavar="TIME", help="Default: what the scene says.")] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Discard the run that is in the folder.")] = False,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:1... Default: a GPU if there is one.")
-    ] = None,
+    device: DeviceFlag = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="CPU threads. Default: one for each core.")] = None,
 ) -> None:
     """Run a scene, or go on with the run that is in the folder."""

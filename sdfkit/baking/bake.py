@@ -126,7 +126,7 @@ def _bake(workers: Workers, triangles: Triangles, name: str, options: Options, p
 
     def bake_at(voxel_size: float) -> Pass:
         plan = plan_grid(box, voxel_size)
-        workers.require_device_memory(plan.nbytes + mesh_bytes + cloud_bytes, f"baking {name}")
+        workers.require_device_memory(plan.device_bytes + mesh_bytes + cloud_bytes, f"baking {name}")
         progress.use(0.5 if options.tolerance else 0.97)
         return run_pass(workers, uploaded(), plan, options, progress)
 

@@ -16,6 +16,7 @@ MAX_AXIS = 8192  # samples: float32 then still holds a corner to a thousandth of
 MAX_SAMPLES = 4096**3
 _MOST_DENSE = 512**3  # samples for which "auto" is dense: half a gigabyte
 _BYTES_PER_BRICK = 72  # in a sparse bake, for the vote and the coarse grid; the bricks are counted once they are known
+_BYTES_PER_LINE = 64  # of the grid, on a GPU: two crossings, and the room to sort them
 _SHELL = 2.0  # voxels: the default thickness. Trilinear look-ups find an inside all over a shell from 1.73 upwards.
 
 Vector = npt.NDArray[np.float64]
@@ -29,7 +30,7 @@ class Plan:
     sparse: bool
     reach: float  # voxels
     thickness: float  # voxels, of a shell
-    nbytes: float  # what the grid takes while it is baked, not counting the bricks of a sparse one
+    device_bytes: float  # what the grid takes on a GPU while it is baked, not counting the bricks of a sparse one
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,9 @@ def plan_grid(box: Box, voxel_size: float) -> Plan:
         require_memory(nbytes, grid, coarser)
     elif options.layout == "dense":
         require_memory(dense_bytes, f"{grid}, stored dense,", f"{coarser}, or use the layout 'sparse'")
+    device_bytes = nbytes + _BYTES_PER_LINE * (nx * ny + ny * nz + nz * nx)
     reach = max(options.padding, (options.reach or 0.0) / voxel_size)
     thickness = _SHELL if options.thickness is None else options.thickness / voxel_size
-    return Plan((nx, ny, nz), origin, voxel_size, sparse, max(reach, BAND) if sparse else reach, thickness, nbytes)
+    return Plan(
+        (nx, ny, nz), origin, voxel_size, sparse, max(reach, BAND) if sparse else reach, thickness, device_bytes
+    )

@@ -14,6 +14,7 @@ def run(tmp_path, monkeypatch, capfd):
     """Run the command in this process, in a folder that holds box.stl."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # --device cpu hides the GPUs from later processes
     trimesh.creation.box((1, 2, 3)).export("box.stl")
 
     def run(*arguments):

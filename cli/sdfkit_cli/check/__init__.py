@@ -1,0 +1,1 @@
+"""What `sdfkit check` runs on each device, and how it judges the results."""

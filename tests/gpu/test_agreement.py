@@ -1,0 +1,81 @@
+"""The GPU's kernels give what the CPU's give, and the same bits in any order of their threads."""
+
+import numpy as np
+import pytest
+import trimesh
+
+import sdfkit
+from accelerator import NAME, ORDERS
+from support import SAMPLES
+
+pytestmark = pytest.mark.filterwarnings("ignore::sdfkit.SdfkitWarning")
+
+
+def holed():
+    mesh = sdfkit.read_mesh(SAMPLES / "torus.obj")
+    return mesh.vertices, mesh.faces[np.random.default_rng(0).random(len(mesh.faces)) > 0.02]
+
+
+def overlapping():
+    ball = trimesh.creation.icosphere(3, 0.6).apply_translation((0.5, 0.3, 0.1))
+    return trimesh.util.concatenate([trimesh.creation.box(), ball])
+
+
+CASES = {
+    "clean": (lambda: SAMPLES / "gear.obj", {}),
+    "swept": (lambda: SAMPLES / "torus-knot.obj", {"resolution": 440}),  # a GPU searches a small grid whole
+    "sparse": (lambda: SAMPLES / "gear.obj", {"layout": "sparse"}),
+    "wide": (trimesh.creation.box, {"layout": "sparse", "resolution": 80, "reach": 0.4}),
+    "exact": (lambda: SAMPLES / "boat.obj", {"solver": "exact", "resolution": 64}),
+    "fmm": (lambda: SAMPLES / "boat.obj", {"solver": "fmm", "resolution": 64}),
+    "holed": (holed, {}),
+    "overlapping": (overlapping, {"resolution": 64}),
+    "sheet": (lambda: SAMPLES / "terrain.obj", {}),
+    "sparse sheet": (lambda: SAMPLES / "terrain.obj", {"layout": "sparse"}),
+    "grown": (lambda: SAMPLES / "bowl.obj", {"resolution": 48, "thickness": 0.02}),
+    "tolerance": (lambda: trimesh.creation.icosphere(4), {"tolerance": 5e-4}),
+}
+
+
+def results_of(field):
+    return field.to_dense(), field.surface.points, field.surface.normals, field.center_of_mass, field.inertia
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_bake(accelerator, case):
+    make, options = CASES[case]
+    expected, fields = sdfkit.bake(make(), device="cpu", **options), []
+    for order in ORDERS:
+        with accelerator.ordered(order):
+            fields.append(sdfkit.bake(make(), device=NAME, **options))
+    found, *others = fields
+    for other in others:
+        assert other.report == found.report
+        for ours, theirs in zip(results_of(found), results_of(other), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+    assert found.voxel_size == pytest.approx(expected.voxel_size, rel=1e-3)
+    voxel = expected.voxel_size
+    difference = np.abs(found.to_dense() / found.voxel_size - expected.to_dense() / voxel)
+    assert difference[np.abs(expected.to_dense()) < 1.9 * voxel].max() < (0.05 if case == "tolerance" else 2e-3)
+    assert difference.mean() < 0.01
+    assert difference.max() < 0.5
+    assert found.volume == pytest.approx(expected.volume, rel=1e-5)
+    np.testing.assert_allclose(found.inertia, expected.inertia, atol=1e-5 * expected.inertia.max())
+    assert np.median(np.linalg.norm(found.surface.points - expected.surface.points, axis=1)) < 0.01 * voxel
+    assert (found.report.defects, found.report.warnings) == (expected.report.defects, expected.report.warnings)
+    assert found.report.surface_error == pytest.approx(expected.report.surface_error, abs=0.01 * voxel)
+    assert found.report.thinnest_wall == pytest.approx(expected.report.thinnest_wall, abs=0.01 * voxel)
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_queries(accelerator, tmp_path, layout):
+    sdfkit.bake(SAMPLES / "gear.obj", layout=layout, device="cpu").save(tmp_path / "gear")
+    expected, found = (sdfkit.load(tmp_path / "gear", device=device) for device in ("cpu", NAME))
+    random = np.random.default_rng(0)
+    points, directions = random.uniform(*(2 * expected.bounds), (2000, 3)), random.normal(size=(2000, 3))
+    with accelerator.ordered("shuffled"):
+        for query in "distance", "closest_point":
+            np.testing.assert_allclose(getattr(found, query)(points), getattr(expected, query)(points), atol=1e-5)
+        np.testing.assert_allclose(found.raycast(points, directions), expected.raycast(points, directions), atol=1e-5)
+        np.testing.assert_array_equal(found.to_mesh().faces, expected.to_mesh().faces)

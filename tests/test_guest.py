@@ -1,0 +1,183 @@
+"""sdfkit within a user's Warp program: graph captures, tapes, settings, threads and the kernel cache."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import trimesh
+import warp as wp
+
+import sdfkit
+from field.analytic import LAYOUTS, directions, make_ball
+from sdfkit.compute.workers import Workers
+
+RADII = np.resize([0.5, 1.05, 4.0], 30_000)  # enough points for several threads, some of them outside the grid
+
+
+@wp.kernel(enable_backward=False)
+def measure(data: sdfkit.kernels.FieldData, points: wp.array[wp.vec3], distances: wp.array[float]):
+    i = wp.tid()
+    distances[i] = sdfkit.kernels.distance(data, points[i])
+
+
+def on_rays(radii):
+    return directions(len(radii)) * radii[:, None]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_field_that_is_first_used_in_a_capture(device, layout):
+    field, untouched = make_ball(layout), make_ball(layout)
+    points, own = wp.zeros(len(RADII), wp.vec3, device), wp.zeros(len(RADII), float, device)
+    with wp.ScopedCapture(device) as capture:
+        wp.launch(measure, len(RADII), [field.to_warp(device), points, own], device=device)
+        distances, analytic = field.distance(points), sdfkit.Sphere(1.0).distance(points)
+        lengths = field.raycast([0.0, 0.0, 0.0], points)
+    for radii in RADII, RADII[::-1]:
+        points.assign(on_rays(radii).astype(np.float32))
+        wp.capture_launch(capture.graph)
+        expected = untouched.distance(points).numpy()
+        np.testing.assert_array_equal(distances.numpy(), expected)
+        np.testing.assert_allclose(own.numpy(), expected, atol=1e-4)
+        np.testing.assert_allclose(analytic.numpy(), radii - 1, atol=1e-5)
+        np.testing.assert_allclose(lengths.numpy(), 1, atol=0.002)
+    np.testing.assert_array_equal(field.to_warp(device).landmarks.numpy(), untouched.to_warp(device).landmarks.numpy())
+
+
+@pytest.mark.filterwarnings("ignore::sdfkit.SdfkitWarning")
+def test_what_the_host_reads_during_a_capture_is_right_at_once(device):
+    marks = wp.zeros(2, int, device)
+    with wp.ScopedDevice(device), wp.ScopedCapture() as capture:
+        marks[:1].fill_(1)
+        box = trimesh.creation.box((2, 2, 2))
+        field = sdfkit.bake((box.vertices, box.faces[1:]), resolution=40, layout="sparse", interior="solid")
+        found = field.volume, field.distance([0, 0, 1.1]), field.to_mesh().volume, field.to_dense().min()
+        assert make_ball().volume == pytest.approx(4 / 3 * np.pi, rel=0.01)
+        marks[1:].fill_(2)
+    assert found == (
+        pytest.approx(8),
+        pytest.approx(0.1, abs=0.001),
+        pytest.approx(8, rel=0.01),
+        pytest.approx(-1, abs=0.3),
+    )
+    assert marks.numpy().tolist() == [0, 0]
+    wp.capture_launch(capture.graph)
+    assert marks.numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [wp.vec3, wp.vec3d, wp.float32], ids=lambda dtype: dtype.__name__)
+@pytest.mark.parametrize("make", [make_ball, lambda: sdfkit.Sphere(1.0)], ids=["field", "analytic"])
+def test_distances_have_gradients_under_a_tape(device, make, dtype):
+    radii, weights = RADII[:300], np.linspace(-1, 2, 300, dtype=np.float32)
+    points = wp.array(on_rays(radii), dtype=dtype, device=device, requires_grad=True)
+    with wp.Tape() as tape:
+        distances = make().distance(points)
+    tape.backward(grads={distances: wp.array(weights, device=device)})
+    np.testing.assert_array_equal(distances.numpy(), make().distance(wp.clone(points, requires_grad=False)).numpy())
+    np.testing.assert_allclose(points.grad.numpy(), directions(300) * weights[:, None], atol=0.12)
+
+
+def run_python(script, **environment):
+    command = [sys.executable, "-c", f"import numpy, os, sys, warp as wp, sdfkit\n{script}"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+
+
+QUERY = "assert sdfkit.Sphere(1.0).distance([0, 0, 3]) == 2"
+
+
+def test_warps_settings_and_messages_stay_the_users():
+    script = f"""
+settings = dict(vars(wp.config), kernel_cache_dir=None)
+[getattr(sdfkit, name) for name in sdfkit.__all__]
+{QUERY}
+assert dict(vars(wp.config), kernel_cache_dir=None) == settings
+"""
+    result = run_python(script)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_first_use_from_many_threads_loses_nothing_of_stderr():
+    script = f"""
+from concurrent.futures import ThreadPoolExecutor
+import threading, time
+sdfkit.Sphere, sys.setswitchinterval(1e-5)
+barrier = threading.Barrier(9)
+def query(_):
+    barrier.wait()
+    {QUERY}
+with ThreadPoolExecutor(8) as pool:
+    queries = pool.map(query, range(8))
+    barrier.wait()
+    for _ in range(20):
+        os.write(2, b"during\\n"), time.sleep(0.01)
+    list(queries)
+os.write(2, b"after\\n")
+assert wp.config.log_level == wp.LOG_INFO
+"""
+    result = run_python(script)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "during\n" * 20 + "after\n")
+
+
+@pytest.mark.parametrize("change", ["sys.stderr = None", "sys.stderr = sys.stdout = None", "os.close(2)"])
+def test_a_program_without_stderr(change):
+    assert run_python(f"{change}\n{QUERY}").returncode == 0
+
+
+class TestTheKernelCache:
+    SCRIPT = """
+from sdfkit.mesh.repair.arrays import components
+try:
+    assert components(3, numpy.array([0]), numpy.array([2])).tolist() == [0, 1, 0]
+except sdfkit.SdfkitError as error:
+    sys.exit(str(error))
+"""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def filled(cls, tmp_path_factory):
+        folder = tmp_path_factory.mktemp("cache")
+        assert run_python(cls.SCRIPT, WARP_CACHE_PATH=str(folder)).returncode == 0
+        return folder
+
+    @pytest.mark.parametrize("damage", ["truncated", "overwritten", "metadata", "unmarked"])
+    def test_a_damaged_one_is_rebuilt(self, filled, tmp_path, damage):
+        shutil.copytree(filled, tmp_path / "cache")
+        (path,) = tmp_path.rglob("*.meta" if damage == "metadata" else "*.o")
+        whole = path.read_bytes()
+        path.write_bytes(whole[:64] + b"\xcc" * 400 + whole[464:] if damage == "overwritten" else whole[:20])
+        if damage == "unmarked":  # as when it was damaged before it had ever been loaded
+            for marker in tmp_path.rglob("*.crc32"):
+                marker.unlink()
+        result = run_python(self.SCRIPT, WARP_CACHE_PATH=str(tmp_path / "cache"))
+        assert (result.returncode, result.stdout) == (0, "")
+        assert damage == "unmarked" or result.stderr == ""
+        assert len(path.read_bytes()) == len(whole)
+
+    def test_one_that_cannot_be_made_is_named_in_one_line(self, tmp_path):
+        (tmp_path / "file").touch()
+        result = run_python(self.SCRIPT, WARP_CACHE_PATH=str(tmp_path / "file" / "cache"))
+        (line,) = result.stderr.splitlines()
+        assert result.returncode == 1
+        assert f"kernel cache in {tmp_path / 'file' / 'cache'}" in line
+        assert "WARP_CACHE_PATH" in line
+
+    @pytest.mark.parametrize("cause", [errno.EROFS, errno.ENOSPC])
+    def test_one_that_is_read_only_or_full_is_named(self, monkeypatch, tmp_path, cause):
+        @wp.kernel(module=f"uncached_{cause}")
+        def nothing(start: int):
+            pass
+
+        monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path))
+        with monkeypatch.context() as broken:
+            if cause == errno.EROFS:  # permissions would not stop root
+                broken.setattr(Path, "mkdir", mock.Mock(side_effect=OSError(cause, os.strerror(cause))))
+            else:
+                broken.setattr(shutil, "disk_usage", lambda path: mock.Mock(total=10**9, free=4096))
+            with pytest.raises(sdfkit.SdfkitError, match=f"kernel cache in {tmp_path}: {os.strerror(cause)}; "):
+                Workers("cpu").run(nothing, 1)
+        Workers("cpu").run(nothing, 1)  # once that is put right, the process can go on
