@@ -1,32 +1,82 @@
-"""Compile every kernel of sdfkit for sm_90, so that a CUDA compile error is caught with no GPU."""
+"""Compile every kernel for CUDA with no GPU, and read its registers and its stack from the binary.
+
+The bake's kernels are compiled for three architectures, and must keep to limits. The others are compiled for sm_90.
+With `--table`, each kernel's figures are printed.
+"""
 
 import importlib
 import pkgutil
+import re
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
 
 import warp as wp
+from warp._src.context import user_modules
 
 import sdfkit
 from sdfkit.compute.startup import start_warp
+from sdfkit.dynamics.soft.grain_forces import pair_kernel
+
+ARCHITECTURES = (75, 90, 120)
+MOST_STACK, MOST_REGISTERS = 512, 128
+BAKE = re.compile(
+    r"sdfkit\.(baking|eikonal|mesh|compute\.(distribution|primitives|union_find)|field\.(cloud|contour|mass))\b"
+)
+USAGE = re.compile(r"Function (\w+?)(?:_[0-9a-f]{8})?_cuda_kernel_forward:\s+REG:(\d+) STACK:(\d+)")
 
 
-def compile_module(name: str) -> int:
-    """The number of kernels that the module has."""
+class Usage(NamedTuple):
+    module: str
+    kernel: str
+    architecture: int
+    registers: int
+    stack: int  # bytes
+
+
+def gpu_modules() -> list[str]:
+    """Import everything, and name the Warp modules whose kernels may run on a GPU."""
+    wp.config.log_level = wp.LOG_WARNING
     start_warp()
-    source = importlib.import_module(name)
-    module = source.pair_kernel(on_gpu=True).module if hasattr(source, "pair_kernel") else wp.get_module(name)
-    kernels = len(module.kernels)
-    if kernels:
-        with tempfile.TemporaryDirectory() as folder:
-            wp.compile_aot_module(module, arch=90, module_dir=folder, use_ptx=False)
-    return kernels
+    for module in pkgutil.walk_packages(sdfkit.__path__, "sdfkit."):
+        importlib.import_module(module.name)
+    pair_kernel(1)
+    return [name for name, module in user_modules.items() if module.kernels and re.match(r"sdfkit\.(?!.*\.cpu$)", name)]
+
+
+def compile_module(job: tuple[str, int]) -> list[Usage]:
+    name, architecture = job
+    (tool,) = {tool for folder in sys.path for tool in Path(folder).glob("nvidia/*/bin/cuobjdump")}
+    with tempfile.TemporaryDirectory() as folder:
+        wp.compile_aot_module(name, arch=architecture, module_dir=folder, use_ptx=False)
+        (binary,) = Path(folder).rglob("*.cubin")
+        text = subprocess.run([tool, "-res-usage", binary], capture_output=True, text=True, check=True).stdout
+    found = USAGE.findall(text)
+    if not found:
+        raise SystemExit(f"no kernel of {name} is in what cuobjdump printed:\n{text}")
+    return [Usage(name, kernel.split("__locals__")[-1], architecture, *map(int, used)) for kernel, *used in found]
+
+
+def main() -> int:
+    jobs = [(name, each) for name in gpu_modules() for each in (ARCHITECTURES if BAKE.match(name) else [90])]
+    with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=gpu_modules) as pool:
+        usages = sorted(usage for module in pool.map(compile_module, jobs) for usage in module)
+    bake = [usage for usage in usages if BAKE.match(usage.module)]
+    faults = [usage for usage in bake if usage.stack > MOST_STACK or usage.registers > MOST_REGISTERS]
+    for usage in usages if "--table" in sys.argv else faults:
+        print("{}.{} on sm_{}: {} registers, {} bytes of stack".format(*usage))
+    others = [usage for usage in usages if usage not in bake]
+    print(
+        f"The bake's {len(bake) // len(ARCHITECTURES)} kernels use at most {max(each.registers for each in bake)} "
+        f"registers (limit {MOST_REGISTERS}) and {max(each.stack for each in bake)} bytes of stack (limit {MOST_STACK}). "
+        f"Of the other {len(others)}, {sum(each.registers == 255 for each in others)} use all 255 registers."
+    )
+    return int(bool(faults))
 
 
 if __name__ == "__main__":
-    names = [module.name for module in pkgutil.walk_packages(sdfkit.__path__, "sdfkit.")]
-    with ProcessPoolExecutor() as pool:
-        total = sum(pool.map(compile_module, names))
-    print(f"Compiled {total} kernels for sm_90.")
-    sys.exit(total == 0)
+    sys.exit(main())

@@ -18,7 +18,6 @@ NAMES = (
     "sweeps",
     "frames",
     "liquid",
-    "registers",
 )
 
 if __name__ == "__main__":

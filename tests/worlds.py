@@ -14,12 +14,13 @@ NO_GRAVITY = (0, 0, 0)
 
 @functools.cache
 def baked(name, points=5000):
-    """Each is about 0.1 m across."""
+    """Each is about 0.1 m across, and the thick torus as thick."""
     creation = trimesh.creation
     meshes = {
         "cube": lambda: creation.box((0.1, 0.1, 0.1)),
         "ball": lambda: creation.icosphere(5, 0.05),
         "torus": lambda: creation.torus(0.05, 0.02, major_sections=64, minor_sections=32),
+        "thick torus": lambda: creation.torus(0.1, 0.05, major_sections=64, minor_sections=32),
         "cup": lambda: creation.revolve([(0, 0), (0.05, 0), (0.05, 0.06), (0.048, 0.06), (0.048, 0.002), (0, 0.002)]),
         "brick": lambda: creation.annulus(0.045, 0.05, 0.05, sections=4),
     }

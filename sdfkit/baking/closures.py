@@ -10,7 +10,7 @@ import warp as wp
 
 from sdfkit.baking.signs import Signs, is_inside
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Packet, corner, shape_of, unravel
-from sdfkit.compute.primitives import gather
+from sdfkit.compute.primitives import gather, partition
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK
 from sdfkit.mesh.closest import none_within, search
@@ -32,15 +32,8 @@ def _square_corner(sample: wp.vec3i, axis: int, u: float, v: float) -> wp.vec3:
 
 
 @wp.kernel
-def _close_jumps(
-    start: int,
-    tree: TreeData,
-    signs: Signs,
-    shape: wp.vec3i,
-    places: wp.array[wp.int64],
-    triangles_out: wp.array[wp.mat33],
-) -> None:
-    """Put two triangles at each change of sign in a brick that no triangle explains."""
+def _flag_uneven(start: int, signs: Signs, flags_out: wp.array[int]) -> None:
+    """Flag the bricks in which the sign may change, or between which and the next along an axis it may."""
     index = start + wp.tid()
     bricks = shape_of(signs.slots)
     brick = unravel(index, bricks)
@@ -49,11 +42,26 @@ def _close_jumps(
     for axis in range(3):
         beyond = wp.min(brick + corner(4 >> axis), bricks - wp.vec3i(1))
         even = even and signs.slots[beyond[0], beyond[1], beyond[2]] == slot
-    if even:
-        return
+    flags_out[index] = wp.where(even, 0, 1)
+
+
+@wp.kernel
+def _close_jumps(
+    start: int,
+    tree: TreeData,
+    signs: Signs,
+    shape: wp.vec3i,
+    bricks: wp.array[int],
+    places: wp.array[wp.int64],
+    triangles_out: wp.array[wp.mat33],
+) -> None:
+    """Put two triangles at each change of sign that no triangle explains. A thread takes a row of one of `bricks`."""
+    index = start + wp.tid()
+    row = index % (BRICK * BRICK)
+    first = unravel(bricks[index // (BRICK * BRICK)], shape_of(signs.slots)) * BRICK + wp.vec3i(row >> 3, row & 7, 0)
     at = int(places[index])
-    for number in range(BRICK * BRICK * BRICK):
-        sample = brick * BRICK + wp.vec3i(number >> 6, (number >> 3) & 7, number & 7)
+    for z in range(BRICK):
+        sample = first + wp.vec3i(0, 0, z)
         inside = is_inside(signs, sample)
         changes = int(0)
         for axis in range(3):
@@ -81,5 +89,8 @@ def _close_jumps(
 
 def find_closures(workers: Workers, boundary: Tree, signs: Signs, shape: tuple[int, ...]) -> Any:
     """Triangles that are wound outward: two for each square voxel of closure."""
-    arguments = (boundary.data, signs, wp.vec3i(*shape))
-    return gather(workers, _close_jumps, signs.slots.size, *arguments, dtype=wp.mat33, grain=64)
+    flags = workers.empty(signs.slots.size + 1, wp.int32)
+    workers.run(_flag_uneven, signs.slots.size, signs, flags, grain=8192)
+    bricks, count = partition(workers, flags)
+    rows, arguments = int(count.numpy()[0]) * BRICK * BRICK, (boundary.data, signs, wp.vec3i(*shape), bricks)
+    return gather(workers, _close_jumps, rows, *arguments, dtype=wp.mat33, grain=256)

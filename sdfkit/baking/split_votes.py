@@ -5,11 +5,12 @@ from typing import Any
 
 import warp as wp
 
-from sdfkit.baking.signs import Bits, Signs, has_bit, single_bit
+from sdfkit.baking.signs import Signs, has_bit, single_bit
+from sdfkit.compute.atomics import atomic_xor
 from sdfkit.compute.lanes import KERNEL_OPTIONS, LANES, Lanes, corner, cube_packet, shape_of, unravel
 from sdfkit.compute.primitives import reduce_sum
 from sdfkit.compute.workers import Workers
-from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, packet_in_brick
+from sdfkit.eikonal.band import BRICK, BRICK_RADIUS, CELLS, packet_in_brick
 from sdfkit.mesh.closest import none_within, search
 from sdfkit.mesh.tree import Tree, TreeData
 from sdfkit.mesh.winding import WindingData, build_winding, winding_packet
@@ -19,59 +20,77 @@ wp.set_module_options(KERNEL_OPTIONS)
 # Away from the triangles the winding number is smooth. If at all corners of a brick it is further than this from one
 # half, and on the same side, then they speak for the brick.
 _DECISIVE = 0.2
+_UNDECIDED = -1
+
+
+@wp.struct
+class _Split:
+    """The bricks that have a slot in `signs`, and the samples of them on which the rays disagree."""
+
+    signs: Signs
+    shape: wp.vec3i  # of the grid
+    bricks: wp.array[int]  # for each slot
+    samples: wp.array2d[wp.uint64]  # laid out like `signs.bits`
+    verdicts: wp.array[int]  # for each slot: 1 if the whole brick is inside, 0 if it is outside, or else _UNDECIDED
 
 
 @wp.func
-def _verdict_of_corners(tree: TreeData, winding: WindingData, first: wp.vec3i) -> int:
-    """1 if the whole brick is inside, 0 if it is outside, and -1 if its samples must be asked."""
-    corners = cube_packet(first, BRICK - 1)
-    if wp.max(search(tree, corners, none_within(BRICK_RADIUS)).facet) >= 0:
-        return -1
-    numbers = wp.abs(winding_packet(winding, corners))
-    return wp.where(wp.min(numbers) > 0.5 + _DECISIVE, 1, wp.where(wp.max(numbers) < 0.5 - _DECISIVE, 0, -1))
+def _first_sample(split: _Split, slot: int) -> wp.vec3i:
+    return unravel(split.bricks[slot], shape_of(split.signs.slots)) * BRICK
 
 
 @wp.kernel
-def _settle_bricks(
-    start: int,
-    tree: TreeData,
-    winding: WindingData,
-    shape: wp.vec3i,
-    mixed: wp.array[int],
-    split: wp.array[Bits],
-    signs: Signs,
-    counts_out: wp.array[wp.float64],
+def _ask_corners(
+    start: int, tree: TreeData, winding: WindingData, split: _Split, counts_out: wp.array[wp.float64]
 ) -> None:
+    """Count a brick's split samples, forget those beyond the grid, and see whether its corners speak for it."""
     slot = start + wp.tid()
-    first = unravel(mixed[slot], shape_of(signs.slots)) * BRICK
-    doubts = split[slot]
+    first = _first_sample(split, slot)
+    room = split.shape - first
     count = int(0)
-    verdict = int(0)
-    for index in range(BRICK * BRICK * BRICK // LANES):
-        offset = packet_in_brick(index)
-        asked = int(0)
-        for lane in range(LANES):
-            at = offset + corner(lane)
-            asked += wp.where(has_bit(doubts[at[0]], at[1] * BRICK + at[2]) and wp.max(first + at - shape) < 0, 1, 0)
-        if asked == 0:
-            continue
-        if count == 0:
-            verdict = _verdict_of_corners(tree, winding, first)
-        count += asked
-        numbers = Lanes(float(verdict))
-        if verdict < 0:
-            numbers = winding_packet(winding, cube_packet(first + offset, 1))
-        for lane in range(LANES):
-            at = offset + corner(lane)
-            bit = single_bit(at[1] * BRICK + at[2]) & doubts[at[0]]
-            word = signs.bits[slot, at[0]]
-            signs.bits[slot, at[0]] = wp.where(wp.abs(numbers[lane]) > 0.5, word | bit, word & ~bit)
+    for x in range(BRICK):
+        word = split.samples[slot, x]
+        for bit in range(wp.where(word != wp.uint64(0), BRICK * BRICK, 0)):
+            if x >= room[0] or bit >> 3 >= room[1] or bit & 7 >= room[2]:
+                word = word & ~single_bit(bit)
+            count += int(has_bit(word, bit))
+        split.samples[slot, x] = word
     counts_out[slot] = wp.float64(count)
+    split.verdicts[slot] = _UNDECIDED
+    corners = cube_packet(first, BRICK - 1)
+    if count == 0:
+        return
+    if wp.max(search(tree, corners, none_within(BRICK_RADIUS)).facet) < 0:
+        numbers = wp.abs(winding_packet(winding, corners))
+        if wp.min(numbers) > 0.5 + _DECISIVE or wp.max(numbers) < 0.5 - _DECISIVE:
+            split.verdicts[slot] = int(numbers[0] > 0.5)
 
 
-def settle(workers: Workers, boundary: Tree, shape: tuple[int, ...], mixed: Any, split: Any, signs: Signs) -> float:
-    """Correct `signs` where `split` has a bit set, in the bricks `mixed`. Returns the share of such samples."""
-    counts = workers.empty(len(split), wp.float64)
-    arguments = (boundary.data, build_winding(workers, boundary), wp.vec3i(*shape), mixed, split, signs, counts)
-    workers.run(_settle_bricks, len(split), *arguments, grain=4)
+@wp.kernel
+def _settle_cells(start: int, winding: WindingData, split: _Split) -> None:
+    """A thread takes a cell of 2 x 2 x 2 samples. It shares words with others, and flips only its own bits."""
+    thread = start + wp.tid()
+    slot = thread // CELLS
+    offset = packet_in_brick(thread % CELLS)
+    square = wp.uint64(0x303) << wp.uint64(offset[1] * BRICK + offset[2])  # the cell's four bits in each of two words
+    if (split.samples[slot, offset[0]] | split.samples[slot, offset[0] + 1]) & square == wp.uint64(0):
+        return
+    numbers = Lanes(float(split.verdicts[slot]))
+    if split.verdicts[slot] == _UNDECIDED:
+        numbers = winding_packet(winding, cube_packet(_first_sample(split, slot) + offset, 1))
+    for lane in range(LANES):
+        at = offset + corner(lane)
+        bit = at[1] * BRICK + at[2]
+        wrong = has_bit(split.signs.bits[slot, at[0]], bit) != (wp.abs(numbers[lane]) > 0.5)
+        if wrong and has_bit(split.samples[slot, at[0]], bit):
+            atomic_xor(split.signs.bits, slot, at[0], single_bit(bit))
+
+
+def settle(workers: Workers, boundary: Tree, shape: tuple[int, ...], mixed: Any, samples: Any, signs: Signs) -> float:
+    """Correct `signs` where `samples` has a bit set, in the bricks `mixed`. Returns the share of such samples."""
+    split, count, winding = _Split(), len(samples), build_winding(workers, boundary)
+    split.signs, split.shape, split.bricks, split.samples = signs, wp.vec3i(*shape), mixed, samples
+    split.verdicts, counts = workers.empty(count, wp.int32), workers.empty(count, wp.float64)
+    workers.run(_ask_corners, count, boundary.data, winding, split, counts, grain=32)
+    workers.run(_settle_cells, count * CELLS, winding, split, grain=256)
     return float(reduce_sum(workers, counts).numpy()[0]) / math.prod(shape)

@@ -157,7 +157,9 @@ def _classify_bricks(start: int, lines: Lines, slots_out: wp.array3d[int], mixed
 
 
 @wp.kernel
-def _count_votes(start: int, mixed: wp.array[int], lines: Lines, signs_out: Signs, split_out: wp.array[Bits]) -> None:
+def _count_votes(
+    start: int, mixed: wp.array[int], lines: Lines, signs_out: Signs, split_out: wp.array2d[wp.uint64]
+) -> None:
     """Give a mixed brick its slot, the majority of the three axes, and the samples on which they are split."""
     slot = start + wp.tid()
     brick = unravel(mixed[slot], shape_of(signs_out.slots))
@@ -175,9 +177,8 @@ def _count_votes(start: int, mixed: wp.array[int], lines: Lines, signs_out: Sign
             every[x] = every[x] & verdicts[x]
             leaking[x] = leaking[x] | leaks[x]
     for x in range(BRICK):
-        leaking[x] = leaking[x] | (some[x] ^ every[x])
+        split_out[slot, x] = leaking[x] | (some[x] ^ every[x])
         signs_out.bits[slot, x] = most[x]
-    split_out[slot] = leaking
 
 
 def vote(workers: Workers, boundary: Tree, shape: tuple[int, ...]) -> Vote:
@@ -198,7 +199,7 @@ def vote(workers: Workers, boundary: Tree, shape: tuple[int, ...]) -> Vote:
     workers.run(_classify_bricks, signs.slots.size, lines, signs.slots, flags, grain=8192)
     mixed, number = partition(workers, flags)
     (count,), (leaks,) = workers.fetch(number, leaky)
-    signs.bits, split = workers.empty((count, BRICK), wp.uint64), workers.empty(count, Bits)
+    signs.bits, split = (workers.empty((count, BRICK), wp.uint64) for _ in range(2))
     workers.run(_count_votes, count, mixed, lines, signs, split, grain=256)
     # With no leak anywhere, axes differ only on samples that lie on the surface, and the majority will do.
     return Vote(signs, settle(workers, boundary, shape, mixed, split, signs) if leaks else 0.0)

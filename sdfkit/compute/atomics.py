@@ -39,6 +39,13 @@ def atomic_min(values: wp.array[int], index: int, value: int) -> None: ...
 
 
 @wp.func_native(
+    "unsigned long long* word = (unsigned long long*)&wp::index(words, row, column);"
+    + _either("atomicXor(word, (unsigned long long)bits);", "__atomic_fetch_xor(word, bits, __ATOMIC_RELAXED);")
+)
+def atomic_xor(words: wp.array2d[wp.uint64], row: int, column: int, bits: wp.uint64) -> None: ...
+
+
+@wp.func_native(
     "long long* element = (long long*)values.data + index;"
     + _either(
         "if (value > *(volatile long long*)element) atomicMax(element, (long long)value);",

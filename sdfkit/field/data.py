@@ -80,9 +80,9 @@ def evaluate(data: FieldData, p: wp.vec3) -> Foot:
 @wp.kernel
 def _drop_points(start: int, data: FieldData, points: wp.array[wp.vec3], feet_out: wp.array[wp.vec4]) -> None:
     i = start + wp.tid()
-    foot = probe(data.grid, data.voxel_size, points[i])
-    for _ in range(4):
-        foot = drop(data.grid, data.voxel_size, foot)
+    foot = Foot(points[i], wp.vec3(), 0.0)
+    for _ in range(5):
+        foot = read(data.grid, data.voxel_size, clamp_to(data.grid, below(foot)))
     feet_out[i] = wp.vec4(foot.point[0], foot.point[1], foot.point[2], foot.height)
 
 

@@ -91,7 +91,7 @@ def test_things_come_and_go(device):
 
 @settings(max_examples=10)
 @given(
-    st.sampled_from([sdfkit.Sphere(0.1), sdfkit.Torus(0.1, 0.05), sdfkit.Capsule(0.05, 0.2), "torus"]),
+    st.sampled_from([sdfkit.Sphere(0.1), sdfkit.Torus(0.1, 0.05), sdfkit.Capsule(0.05, 0.2), "thick torus"]),
     st.floats(0.004, 0.007),
     st.floats(0, 180),
 )

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     _LeafLabels = Any
 else:
     _LeafShapes = wp.types.matrix((9, LANES), float)  # for each triangle: the lower corner, the upper, the normal
-    _LeafLabels = wp.types.matrix((5, LANES), int)  # for each triangle: the members of its `Label`
+    _LeafLabels = wp.types.matrix((4, LANES), int)  # for each triangle: its vertices, and its `_group`
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,14 @@ class _Search:
 
 
 @wp.func
+def _group(label: Label) -> int:
+    """Two triangles are in one group if they are of one manifold part, or both of sheets, or both of neither."""
+    return wp.where(label.kind == PLAIN, label.part, -label.kind)
+
+
+@wp.func
 def _candidates(search: _Search, shapes: _LeafShapes, labels: _LeafLabels, j: int) -> int:
-    """A bit for each lane whose triangle may meet triangle `j`."""
+    """A bit for each lane whose triangle may meet triangle `j`. Smooth neighbours may not, nor may two sheets."""
     box = search.tree.boxes[natural(j)]
     facet = search.tree.facets[natural(j)]
     label = search.labels[natural(j)]
@@ -73,9 +79,8 @@ def _candidates(search: _Search, shapes: _LeafShapes, labels: _LeafLabels, j: in
         cosine += shapes[8, lane] * component(facet.normal, 2)
         shared = corners_among(labels[0, lane], label.vertices) | corners_among(labels[1, lane], label.vertices)
         shared |= corners_among(labels[2, lane], label.vertices)
-        kinds = labels[4, lane] + label.kind
-        neighbours = int(shared != 0) & int(labels[3, lane] == label.part) & int(kinds == 2 * PLAIN)
-        exempt = int(kinds == 2 * SHEET) | (neighbours & int(cosine > search.trusted))
+        smooth = int(label.kind == PLAIN) & int(shared != 0) & int(cosine > search.trusted)
+        exempt = int(labels[3, lane] == _group(label)) & (smooth | int(label.kind == SHEET))
         lanes |= (near & (1 - exempt)) << lane
     return lanes
 
@@ -100,8 +105,7 @@ def _search_leaf(search: _Search, first: int, size: int, most: int, at: int, con
             shapes[3 + axis, lane] = tree.boxes[i].upper[axis] + search.touching
             shapes[6 + axis, lane] = tree.facets[i].normal[axis]
             labels[axis, lane] = search.labels[i].vertices[axis]
-        labels[3, lane] = search.labels[i].part
-        labels[4, lane] = search.labels[i].kind
+        labels[3, lane] = _group(search.labels[i])
     bounds = Node(bounds.lower - margin, 0, bounds.upper + margin, 0)
     count = int(0)
     stack = Stack()
@@ -142,7 +146,7 @@ def _label_manifold(
     labels_out[i] = Label(faces[numbers[i]], parts[numbers[i]], PLAIN)
 
 
-@wp.kernel
+@wp.kernel(cuda_max_registers=128)
 def _flag_leaves(start: int, search: _Search, none: wp.array[Contact], found: wp.array[int]) -> None:
     """The thread of a leaf's first triangle searches for the leaf, unless a contact is known already."""
     first = start + wp.tid()
