@@ -70,11 +70,10 @@ def main() -> int:
     for usage in usages if "--table" in sys.argv else faults:
         print("{}.{} on sm_{}: {} registers, {} bytes of stack".format(*usage))
     others = [usage for usage in usages if usage not in bake]
-    print(
-        f"The bake's {len(bake) // len(ARCHITECTURES)} kernels use at most {max(each.registers for each in bake)} "
-        f"registers (limit {MOST_REGISTERS}) and {max(each.stack for each in bake)} bytes of stack (limit {MOST_STACK}). "
-        f"Of the other {len(others)}, {sum(each.registers == 255 for each in others)} use all 255 registers."
-    )
+    registers, stack = max(each.registers for each in bake), max(each.stack for each in bake)
+    print(f"The bake's {len(bake) // len(ARCHITECTURES)} kernels use at most {registers} registers and {stack} bytes")
+    print(f"of stack. The limits are {MOST_REGISTERS} and {MOST_STACK}.")
+    print(f"Of the other {len(others)} kernels, {sum(each.registers == 255 for each in others)} use all 255 registers.")
     return int(bool(faults))
 
 

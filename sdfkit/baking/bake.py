@@ -15,6 +15,7 @@ from sdfkit.baking.progress import Progress
 from sdfkit.baking.reporting import make_report
 from sdfkit.baking.tolerance import refine
 from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.kernel_cache import compile_together
 from sdfkit.compute.memory import DeviceMemoryError, require_memory
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError, MeshError, SdfkitError, SdfkitWarning
@@ -26,6 +27,12 @@ from sdfkit.mesh.source import MeshSource, name_of, triangles_of
 
 _BYTES_PER_TRIANGLE = 600  # for repair and the tree
 _BYTES_PER_POINT = 320  # of the cloud, while it is drawn
+# How the names of the Warp modules begin that a bake runs.
+_MODULES = (
+    *(f"sdfkit.{package}." for package in ("baking", "eikonal", "mesh")),
+    *(f"sdfkit.compute.{name}" for name in ("distribution", "primitives", "union_find")),
+    *(f"sdfkit.field.{name}" for name in ("cloud", "mass")),
+)
 
 
 def bake(
@@ -127,6 +134,7 @@ def _bake(workers: Workers, triangles: Triangles, name: str, options: Options, p
     def bake_at(voxel_size: float) -> Pass:
         plan = plan_grid(box, voxel_size)
         workers.require_device_memory(plan.device_bytes + mesh_bytes + cloud_bytes, f"baking {name}")
+        compile_together(_MODULES, workers.device, workers.threads)
         progress.use(0.5 if options.tolerance else 0.97)
         return run_pass(workers, uploaded(), plan, options, progress)
 

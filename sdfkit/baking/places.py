@@ -8,7 +8,6 @@ from sdfkit.compute.workers import Workers
 from sdfkit.field.cloud import sample_cloud
 from sdfkit.field.report import PLACES
 from sdfkit.mesh.batches import Floats
-from sdfkit.mesh.distances import distances_to
 from sdfkit.mesh.indexed import IndexedMesh, corners_of, in_voxels
 from sdfkit.mesh.tree import Tree, build_tree
 
@@ -24,6 +23,8 @@ def points_on(workers: Workers, tree: Tree) -> Floats:
 
 def guessed_points(workers: Workers, boundary: Tree, mesh: IndexedMesh, plan: Plan) -> Floats:
     """Points of the boundary, in voxels, that have no triangle of the mesh near."""
+    from sdfkit.mesh.distances import distances_to
+
     given = build_tree(workers, corners_of(workers, in_voxels(workers, mesh, plan.origin, plan.voxel_size)))
     points = points_on(workers, boundary)
     return points[distances_to(workers, given, workers.array(points, wp.vec3), _OFF_MESH).numpy() >= _OFF_MESH]

@@ -10,7 +10,7 @@ from sdfkit.compute.memory import free_memory, require_memory
 from sdfkit.eikonal.band import BAND, BRICK
 from sdfkit.eikonal.solve import SOLVERS
 from sdfkit.errors import FieldError
-from sdfkit.field.layouts import Shape, frame_fault
+from sdfkit.field.layouts import Shape, block_counts, frame_fault
 
 MAX_AXIS = 8192  # samples: float32 then still holds a corner to a thousandth of a voxel
 MAX_SAMPLES = 4096**3
@@ -31,6 +31,12 @@ class Plan:
     reach: float  # voxels
     thickness: float  # voxels, of a shell
     device_bytes: float  # what the grid takes on a GPU while it is baked, not counting the bricks of a sparse one
+
+    @property
+    def voted_shape(self) -> Shape:
+        """The samples whose signs are needed. If sparse, one more brick along each axis gives the last far faces."""
+        a, b, c = (BRICK * (count + 1) for count in block_counts(self.shape))
+        return (a, b, c) if self.sparse else self.shape
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from sdfkit.compute.variants import Variants, cpu_kernel, gpu_kernel
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BRICK, CELLS, WIDEST_BAND, Brick, band_of_brick, band_of_cell, packet_in_brick
 from sdfkit.eikonal.exact import exact, search_brick
-from sdfkit.field.layouts import Shape, Sparse, block_counts
+from sdfkit.field.layouts import Sparse, block_counts
 from sdfkit.mesh.closest import none_within, search
 from sdfkit.mesh.tree import Tree, TreeData
 
@@ -42,12 +42,6 @@ class _Source:
     sheets: TreeData
     radius: float
     width: float
-
-
-def extended_shape(shape: Shape) -> Shape:
-    """The samples whose signs are needed: one more brick along each axis supplies the last block's far faces."""
-    a, b, c = (BRICK * (count + 1) for count in block_counts(shape))
-    return a, b, c
 
 
 @wp.kernel
@@ -245,7 +239,7 @@ def _coarse_grid(workers: Workers, body: Body, shape: tuple[int, ...]) -> Any:
 
 
 def bake_sparse(workers: Workers, body: Body, plan: Plan) -> Sparse:
-    """`body.signs` must cover `extended_shape(plan.shape)`."""
+    """`body.signs` must cover `plan.voted_shape`."""
     source = _Source()
     source.radius, source.width = body.radius, plan.reach + _FADE
     if body.boundary is not None and body.signs is not None:

@@ -13,7 +13,6 @@ import warp as wp
 
 from sdfkit.baking.crossings import DEPTH_SHIFT, LINE_SHIFT, TILE_SHIFT, across, find_crossings
 from sdfkit.baking.signs import INSIDE, OUTSIDE, Bits, Signs, has_bit, single_bit
-from sdfkit.baking.split_votes import settle
 from sdfkit.compute.lanes import KERNEL_OPTIONS, shape_of, unravel
 from sdfkit.compute.primitives import partition
 from sdfkit.compute.workers import Workers
@@ -201,5 +200,8 @@ def vote(workers: Workers, boundary: Tree, shape: tuple[int, ...]) -> Vote:
     (count,), (leaks,) = workers.fetch(number, leaky)
     signs.bits, split = (workers.empty((count, BRICK), wp.uint64) for _ in range(2))
     workers.run(_count_votes, count, mixed, lines, signs, split, grain=256)
-    # With no leak anywhere, axes differ only on samples that lie on the surface, and the majority will do.
-    return Vote(signs, settle(workers, boundary, shape, mixed, split, signs) if leaks else 0.0)
+    if not leaks:  # axes then differ only on samples that lie on the surface, and the majority will do
+        return Vote(signs, 0.0)
+    from sdfkit.baking.split_votes import settle
+
+    return Vote(signs, settle(workers, boundary, shape, mixed, split, signs))

@@ -9,15 +9,19 @@ import os
 import shutil
 import weakref
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import warp as wp
+from warp._src.context import user_modules
 
+from sdfkit.compute.device import is_gpu
 from sdfkit.compute.startup import cache_error, quiet_warp
 
 _COMPILED = (".o", ".cubin", ".ptx", ".meta")
+_MOST_COMPILERS = 8  # threads: each parses Warp's headers for itself
 _ROOM = 2**24  # bytes that must be free for a module: LLVM aborts the process if it cannot finish a file
 
 _loaded: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()  # the devices of each module
@@ -48,28 +52,57 @@ def _load(module: Any, device: wp.Device, folder: Path) -> None:
                 marker.touch()
 
 
+def _folder_of(module: Any, device: wp.Device) -> Path:
+    return Path(wp.config.kernel_cache_dir, module.get_module_identifier(1 if device.is_cpu else None))
+
+
+def _load_or_rebuild(module: Any, device: wp.Device) -> None:
+    folder = _folder_of(module, device)
+    try:
+        with suppress(FileNotFoundError):
+            if _is_damaged(folder):
+                _discard(folder)
+        was_cached = folder.exists()
+        try:
+            _load(module, device, folder)
+        except Exception:  # Warp raises the base class for a binary that it cannot load
+            if not was_cached:
+                raise
+            _discard(folder)
+            module.unload()
+            _loaded.pop(module, None)
+            _load(module, device, folder)
+    except OSError as error:
+        raise cache_error(wp.config.kernel_cache_dir, error) from None
+    _loaded.setdefault(module, set()).add(device.alias)
+
+
 def load_kernel(kernel: Any, device: wp.Device) -> None:
     """Call this before a launch. Raises SdfkitError if the cache is needed and cannot be written."""
-    module = kernel.module
-    if device.alias in _loaded.get(module, ()):
+    if device.alias not in _loaded.get(kernel.module, ()):
+        with quiet_warp():
+            _load_or_rebuild(kernel.module, device)
+
+
+def compile_together(prefixes: tuple[str, ...], device: wp.Device, threads: int) -> None:
+    """Load the imported modules whose names begin with one of `prefixes`. Several threads compile them, if need be."""
+    other = ".cpu" if is_gpu(device) else ".gpu"
+    modules = [each for name, each in list(user_modules.items()) if name.startswith(prefixes) and each.kernels]
+    modules = [each for each in modules if device.alias not in _loaded.get(each, ()) and not each.name.endswith(other)]
+    if not modules:
         return
-    with quiet_warp():
-        cache = wp.config.kernel_cache_dir
-        folder = Path(cache, module.get_module_identifier(1 if device.is_cpu else None))
+    waiting = iter(modules)
+
+    def drain() -> None:
         try:
-            with suppress(FileNotFoundError):
-                if _is_damaged(folder):
-                    _discard(folder)
-            was_cached = folder.exists()
-            try:
-                _load(module, device, folder)
-            except Exception:  # Warp raises the base class for a binary that it cannot load
-                if not was_cached:
-                    raise
-                _discard(folder)
-                module.unload()
-                _loaded.pop(module, None)
-                _load(module, device, folder)
-        except OSError as error:
-            raise cache_error(cache, error) from None
-        _loaded.setdefault(module, set()).add(device.alias)
+            while (module := next(waiting, None)) is not None:
+                _load_or_rebuild(module, device)
+        finally:
+            modules.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    with quiet_warp(), ThreadPoolExecutor(_MOST_COMPILERS, thread_name_prefix="sdfkit") as pool:
+        missing = sum(not _folder_of(module, device).exists() for module in modules)
+        helpers = [pool.submit(drain) for _ in range(min(threads, missing, _MOST_COMPILERS) - 1)]
+        drain()
+        for helper in helpers:
+            helper.result()

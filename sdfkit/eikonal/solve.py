@@ -6,8 +6,6 @@ import warp as wp
 
 from sdfkit.compute.workers import Workers
 from sdfkit.eikonal.band import BAND, WIDEST_BAND
-from sdfkit.eikonal.exact import exact
-from sdfkit.eikonal.marching import march
 from sdfkit.eikonal.sweep import sweep
 from sdfkit.mesh.tree import Tree
 
@@ -21,7 +19,13 @@ def unsigned_distances(
     """A Warp array of `scale` times the distance from each sample to the triangles; exact within `width` of them."""
     values = workers.empty(shape, wp.float32)
     if solver == "exact" or width > WIDEST_BAND:
+        from sdfkit.eikonal.exact import exact
+
         exact(workers, tree, scale, values)
+    elif solver == "fmm":
+        from sdfkit.eikonal.marching import march
+
+        march(workers, tree, width, scale, values)
     else:
-        (sweep if solver == "sweep" else march)(workers, tree, width, scale, values)
+        sweep(workers, tree, width, scale, values)
     return values

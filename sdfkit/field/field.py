@@ -1,4 +1,7 @@
-"""`Field`: a signed distance field, with the cloud, the mass and the report of its solid."""
+"""`Field`: a signed distance field, with the cloud, the mass and the report of its solid.
+
+Importing a module of kernels takes Warp about 10 ms, so a method imports those that only it needs.
+"""
 
 import math
 import os
@@ -18,16 +21,13 @@ from sdfkit.compute.memory import require_memory
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import FieldError, SdfkitError
 from sdfkit.field import file
-from sdfkit.field.closest import closest_points
 from sdfkit.field.cloud import Surface
-from sdfkit.field.contour import zero_surface, zero_triangles
 from sdfkit.field.data import FieldData, make_data
 from sdfkit.field.densify import densify
 from sdfkit.field.layouts import Dense, Samples, Shape, frame_fault, on_host
 from sdfkit.field.mass import Mass
 from sdfkit.field.points import Points, answering, real_array, take_points
 from sdfkit.field.queries import distances, gradients
-from sdfkit.field.rays import cast_rays, safe_leap
 from sdfkit.field.report import Report
 from sdfkit.field.solid import measure_solid
 from sdfkit.mesh.batches import Floats
@@ -178,6 +178,8 @@ class Field:
 
     def closest_point(self, points: Any) -> Any:
         """(n, 3) nearest points of the surface: float32 for float32 points, and otherwise float64."""
+        from sdfkit.field.closest import closest_points
+
         return self._query(closest_points, points)
 
     def raycast(self, origins: Any, directions: Any) -> Any:
@@ -189,6 +191,8 @@ class Field:
             return self._cast(workers, origins, directions)
 
     def _cast(self, workers: Workers, origins: Any, directions: Any) -> Any:
+        from sdfkit.field.rays import cast_rays, safe_leap
+
         starts, headings = self._take(workers, origins, "origins"), take_points(workers, directions, "directions")
         counts = len(starts.array), len(headings.array)
         if counts[0] != counts[1] and 1 not in counts:
@@ -212,6 +216,8 @@ class Field:
         """The zero surface: watertight, wound outward, and closed where the solid reaches the grid's edge."""
         import trimesh
 
+        from sdfkit.field.contour import zero_surface
+
         with self._working() as workers:
             mesh = zero_surface(workers, self._samples_for(workers))
             vertices, faces = workers.fetch(mesh.vertices, mesh.faces)
@@ -226,7 +232,7 @@ class Field:
 
     def redistance(self) -> "Field":
         """A new dense field with the same surface and signs, whose values are distances to that surface."""
-        from sdfkit.field.redistance import redistance  # loading the solvers would slow every other use
+        from sdfkit.field.redistance import redistance
 
         with self._working() as workers:
             samples = redistance(workers, self._samples_for(workers), self._voxel_size)
@@ -310,6 +316,8 @@ class Field:
         return self._solid
 
     def _measure_zero_surface(self, points: int = _CLOUD_POINTS, seed: int = 0) -> tuple[Surface, Mass]:
+        from sdfkit.field.contour import zero_triangles
+
         with self._working() as workers:
             triangles = zero_triangles(workers, self._samples_for(workers))
             return measure_solid(workers, triangles, self._origin, self._voxel_size, points, seed)

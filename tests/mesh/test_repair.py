@@ -14,7 +14,7 @@ from igl.copyleft.cgal import mesh_boolean
 from sdfkit.compute.workers import Workers
 from sdfkit.errors import MeshError
 from sdfkit.mesh.indexed import IndexedMesh
-from sdfkit.mesh.repair.solid import repair
+from sdfkit.mesh.repair.pipeline import repair
 
 
 def box(lower, upper, divisions=0):

@@ -64,14 +64,15 @@ def sum_by(labels: Ints, values: npt.NDArray[Any], count: int = 0) -> Floats:
     return np.stack([sum_by(labels, column, count) for column in values.T], axis=1)
 
 
-def boxes_by(labels: Ints, points: npt.NDArray[np.floating[Any]], count: int) -> tuple[Floats, Floats]:
-    """The lower and upper corner of the points that have each label."""
-    lower, upper = np.full((3, count), np.inf), np.full((3, count), -np.inf)
-    for axis in range(3):
-        column = np.ascontiguousarray(points[:, axis], np.float64)
-        np.minimum.at(lower[axis], labels, column)
-        np.maximum.at(upper[axis], labels, column)
-    return lower.T.copy(), upper.T.copy()
+def boxes_by(labels: Ints, triangles: npt.NDArray[np.floating[Any]], count: int) -> tuple[Floats, Floats]:
+    """The lower and upper corner of the triangles that have each label."""
+    lower, upper = np.full((count, 3), np.inf), np.full((count, 3), -np.inf)
+    starts = np.flatnonzero(run_starts(labels))  # runs of one label are long, and `at` is slow
+    for bound, corner in (np.minimum, lower), (np.maximum, upper):
+        for axis in range(3):
+            a, b, c = triangles[:, :, axis].T
+            bound.at(corner[:, axis], labels[starts], bound.reduceat(bound(bound(a, b), c), starts))
+    return lower, upper
 
 
 def spread(counts: Ints) -> tuple[Ints, Ints]:

@@ -57,8 +57,7 @@ class Closed:
     @cached_property
     def boxes(self) -> tuple[Floats, Floats]:
         """Of each part, with room for what touches it."""
-        boxes = np.array([boxes_by(self.parts, self.triangles[:, k], self.part_count) for k in range(3)])
-        lower, upper = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
+        lower, upper = boxes_by(self.parts, self.triangles, self.part_count)
         return lower - 2.0 * self.surface.touching, upper + 2.0 * self.surface.touching
 
 

@@ -15,9 +15,9 @@ from sdfkit.compute.variants import cpu_kernel
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, unit
 from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.repair.probing import TILT, crossing
 from sdfkit.mesh.tree import Node, Stack, Tree, TreeData, meets_ray, overlaps
 
-TILT = np.sqrt([2.0, 3.0, 5.0]) / 100.0  # off the normal, so that no ray of a regular model meets an edge
 _PARALLEL = 0.9  # the cosine above which a face that touches the point is a second copy of the surface there
 _TALLIES = 32  # parts round a point that are counted apart; any more are taken not to fold
 _NONE = np.empty(0, np.int64), np.empty(0, np.int64)
@@ -33,22 +33,6 @@ class Sides:
     front: Flags
     back: Flags
     first: Flags  # of the faces that coincide at the point, the one that was asked about comes first
-
-
-@wp.func
-def crossing(triangle: wp.mat33, origin: wp.vec3d, direction: wp.vec3d) -> wp.vec2:
-    """How far along the line it crosses, and the cosine with its normal; that is 0 for a miss."""
-    a = wp.vec3d(triangle[0]) - origin
-    b = wp.vec3d(triangle[1]) - origin
-    c = wp.vec3d(triangle[2]) - origin
-    ab = float(wp.dot(wp.cross(a, b), direction))
-    bc = float(wp.dot(wp.cross(b, c), direction))
-    ca = float(wp.dot(wp.cross(c, a), direction))
-    if not ((ab > 0.0 and bc > 0.0 and ca > 0.0) or (ab < 0.0 and bc < 0.0 and ca < 0.0)):
-        return wp.vec2()
-    normal = wp.normalize(wp.cross(b - a, c - a))
-    cosine = wp.dot(normal, direction)
-    return wp.vec2(float(wp.dot(normal, a) / cosine), float(cosine))
 
 
 @wp.func

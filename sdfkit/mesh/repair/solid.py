@@ -1,36 +1,9 @@
-"""The repair of a mesh, from first step to last."""
+"""What a mesh means: the boundary of a solid, and sheets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-import numpy.typing as npt
-
-from sdfkit.compute.workers import Workers
-from sdfkit.mesh.batches import area_vectors
 from sdfkit.mesh.defect import Defect
-from sdfkit.mesh.indexed import IndexedMesh
-from sdfkit.mesh.repair.arrays import norm
-from sdfkit.mesh.repair.contacts import find_contacts
-from sdfkit.mesh.repair.cracks import is_scattered, jitter_of, mend_cracks
-from sdfkit.mesh.repair.findings import Findings
-from sdfkit.mesh.repair.holes import close_holes
-from sdfkit.mesh.repair.orient import orient
-from sdfkit.mesh.repair.outcome import boundary_of, sheets_of
-from sdfkit.mesh.repair.parts import find_parts
-from sdfkit.mesh.repair.roles import SHEET, assign_roles, find_sheets
-from sdfkit.mesh.repair.sides import Prober
-from sdfkit.mesh.repair.soup import encloses, rebuild
-from sdfkit.mesh.repair.surface import Surface
-from sdfkit.mesh.repair.tidy import surface_of, tidy
-from sdfkit.mesh.repair.union import unite
-from sdfkit.mesh.repair.validation import tree_if_clean
-from sdfkit.mesh.repair.weld import weld
-from sdfkit.mesh.tree import Tree, build_tree
-
-_SAMPLES = 256  # faces, to judge their size by
-_LARGE_FACE, _MOST_AREA = 1e-2, 300.0  # in squares of the grid's side: no model has so much area in such faces
-_DEBRIS = 1e-3  # the weld of a scattered soup has failed if this share of the area comes loose as sheets
-_PANELS = 0.5  # with this share in sheets, it is worth asking whether they enclose something together
+from sdfkit.mesh.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -42,95 +15,3 @@ class Solid:
     sealed: bool  # `boundary` has no gap that matters, so the divergence theorem gives the mass
     defects: list[Defect]
     warnings: list[str]
-
-
-def repair(workers: Workers, mesh: IndexedMesh, interior: str) -> Solid:
-    """The solid on the device of `workers`. `mesh` is in voxels; `interior` is "auto", "solid" or "shell".
-
-    A clean mesh never leaves the device. Any other is mended on the host, and its triangles are sent back.
-    """
-    mesh = weld(workers, mesh)
-    if interior != "shell" and (tree := tree_if_clean(workers, mesh)) is not None:
-        return Solid(tree, None, True, [], [])
-    vertices, faces = workers.fetch(mesh.vertices, mesh.faces)
-    solid = _mend(workers.host, vertices, faces, interior)
-    if workers.host is workers:
-        return solid
-    boundary, sheets = (tree and build_tree(workers, tree.data.triangles) for tree in (solid.boundary, solid.sheets))
-    return replace(solid, boundary=boundary, sheets=sheets)
-
-
-def _mend(workers: Workers, vertices: npt.NDArray[np.float64], faces: npt.NDArray[np.int32], interior: str) -> Solid:
-    findings = Findings()
-    surface = surface_of(vertices, faces, findings)
-    solid = None if interior == "shell" else _find_solid(workers, surface, interior, findings)
-    if solid is None:
-        # Nothing was mended: cracks and windings mean nothing to a shell.
-        sheets = build_tree(workers, tidy(surface, findings, keep_walls=False).triangles.astype(np.float32))
-        return Solid(None, sheets, False, findings.defects, findings.warnings)
-    return solid
-
-
-def _find_solid(workers: Workers, surface: Surface, interior: str, findings: Findings) -> Solid | None:
-    """Mend the cracks; or, if the pieces lie too far apart for that, build the surface anew."""
-    if _is_noise(surface):
-        findings.warnings.append(
-            "the faces are large and run through each other at random, so no solid was looked for; "
-            "check that they name the right vertices"
-        )
-        return None
-    jitter = jitter_of(workers, surface)
-    mended = mend_cracks(workers, surface, jitter, mending := findings.copy())
-    solid = _enclose(workers, mended, interior, jitter, mending)
-    loose = _loose_share(solid, mended)
-    scattered = is_scattered(surface, jitter) and (solid is None or not solid.sealed or loose > _DEBRIS)
-    panelled = not scattered and loose > _PANELS and mended.patches.any() and encloses(workers, mended)
-    if (scattered or panelled) and (rebuilt := rebuild(workers, surface if scattered else mended, findings)):
-        return Solid(rebuilt[0], rebuilt[1], True, findings.defects, findings.warnings)
-    if scattered:
-        (findings if solid is None else solid).warnings.append(
-            "the triangles lie too far apart to be welded reliably, and a solid may have been taken for a sheet; "
-            "export the mesh with shared vertices or more digits"
-        )
-    return solid
-
-
-def _enclose(workers: Workers, surface: Surface, interior: str, jitter: float, findings: Findings) -> Solid | None:
-    """Close each part, decide what it is, and keep the surface of their union. None if there are only sheets."""
-    surface, turned = orient(surface, findings)
-    closed = close_holes(workers, surface, find_parts(surface, findings))
-    sheet = find_sheets(closed, interior)
-    if sheet.all():
-        return None
-
-    tree = build_tree(workers, closed.triangles)
-    prober = Prober(workers, closed, tree)
-    roles = assign_roles(closed, prober, sheet, turned, findings)
-    contacts = find_contacts(workers, closed, tree, roles == SHEET)
-    if contacts is None:
-        findings.warnings.append(
-            "the faces cross each other too often for the buried ones to be removed, so distances inside are too "
-            "small; check that the faces name the right vertices"
-        )
-        return Solid(tree, None, False, findings.defects, findings.warnings)
-
-    union = unite(closed, prober, roles, contacts)
-    boundary, sealed = boundary_of(workers, closed, union, tree, findings)
-    if boundary is None:
-        return None
-    sheets = sheets_of(workers, closed, union, boundary, jitter, findings)
-    return Solid(boundary, sheets, sealed, findings.defects, findings.warnings)
-
-
-def _is_noise(surface: Surface) -> bool:
-    """Every later step would take quadratic time over such faces, to no purpose."""
-    sample = surface.points[surface.faces[:: -(-len(surface.faces) // _SAMPLES)]]
-    typical = np.median(norm(area_vectors(sample))) / surface.points.max() ** 2
-    return bool(typical > _LARGE_FACE and typical * len(surface.faces) > _MOST_AREA)
-
-
-def _loose_share(solid: Solid | None, surface: Surface) -> float:
-    """Of the area, in sheets."""
-    if solid is None or solid.sheets is None:
-        return float(solid is None)
-    return float(norm(area_vectors(solid.sheets.data.triangles.numpy())).sum() / surface.areas.sum())

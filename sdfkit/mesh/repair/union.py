@@ -10,14 +10,12 @@ from sdfkit.mesh.repair.arrays import Flags, Floats, Ints, components, dot, leas
 from sdfkit.mesh.repair.contacts import Contacts
 from sdfkit.mesh.repair.cut import Pieces, cut
 from sdfkit.mesh.repair.holes import Closed
+from sdfkit.mesh.repair.probing import CHECK_EVERY, CHECKED_AREA
 from sdfkit.mesh.repair.roles import SHEET
 from sdfkit.mesh.repair.sides import Prober
 
 # What becomes of a piece of surface.
 KEPT, TURNED, BURIED, LOOSE, UNUSED = range(5)  # LOOSE bounds nothing; UNUSED is a closure that bounds nothing
-
-CHECK_EVERY = 64  # of so many triangles in a region that nothing touches, one is probed...
-CHECKED_AREA = 0.01  # ...if it has this share of the area of the largest
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,9 @@ from sdfkit.compute.lanes import KERNEL_OPTIONS, natural
 from sdfkit.compute.union_find import flatten, join
 from sdfkit.compute.workers import Workers
 from sdfkit.mesh.indexed import IndexedMesh, corners_of
-from sdfkit.mesh.repair.contacts import flag_contacts
-from sdfkit.mesh.repair.sides import TILT, crossing
+from sdfkit.mesh.repair.contact_search import flag_contacts
+from sdfkit.mesh.repair.probing import CHECK_EVERY, CHECKED_AREA, TILT, crossing
 from sdfkit.mesh.repair.surface import touching_distance
-from sdfkit.mesh.repair.union import CHECK_EVERY, CHECKED_AREA
 from sdfkit.mesh.tree import Stack, Tree, TreeData, build_tree, meets_ray
 
 wp.set_module_options(KERNEL_OPTIONS)
