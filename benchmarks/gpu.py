@@ -1,4 +1,4 @@
-"""On a machine with a GPU: run the tests there, time a large bed, the pile and a bake, and compare each with the CPU.
+"""On a machine with a GPU: run the tests there, time two bakes, a large bed and the pile, and compare with the CPU.
 
 It exits with 1 if a test fails or a result differs, and with 2 if there is no such device. Speeds are only reported.
 """
@@ -8,6 +8,7 @@ import math
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import warp as wp
 import sdfkit
 import worlds
 from common import MESHES, ROOT, THREE, table, timed
+from peer_gpu_bakers import with_mesh_queries, with_newton
 
 COMPARED_STEPS = 100  # few enough that rounding has not grown: a bed is chaotic
 EARLY = 0.16  # s: the pile's lowest layer has just bounced
@@ -32,7 +34,7 @@ class Difference(NamedTuple):
         return bool(self.value <= self.tolerance)  # NaN fails
 
 
-Result = tuple[list[object], list[Difference]]  # a row of the timings, and the comparisons
+Result = tuple[list[list[object]], list[Difference]]  # rows of the timings, and the comparisons
 
 
 def finished(work: Callable[[], object], device: str, repeats: int = 1) -> float:
@@ -64,7 +66,7 @@ def bed(device: str, count: int, steps: int) -> Result:
         ),
     ]
     rate = f"{count * steps / seconds:.3g} particle-steps a second"
-    return [f"A settled bed of {count:,} grains, {steps:,} steps", seconds, rate, "1e9 a second"], differences
+    return [[f"A settled bed of {count:,} grains, {steps:,} steps", seconds, rate, "1e9 a second"]], differences
 
 
 def pile(device: str) -> Result:
@@ -87,26 +89,48 @@ def pile(device: str) -> Result:
             "Pile at the end: deepest contact, on the device alone (mm)", 1e3 * worlds.deepest_contact(end), 0.5
         ),
     ]
-    return [f"The pile, {worlds.PILE_SECONDS:g} s", seconds, f"{on_cpu:.3g} s on the CPU", ""], differences
+    return [[f"The pile, {worlds.PILE_SECONDS:g} s", seconds, f"{on_cpu:.3g} s on the CPU", ""]], differences
 
 
-def bake(device: str, path: Path, resolution: int) -> Result:
+def bakes(device: str, path: Path, resolution: int) -> Result:
+    """Both layouts from arrays, each beside a peer that makes the same kind of field."""
     mesh = sdfkit.read_mesh(path)
     arrays = np.array(mesh.vertices), np.array(mesh.faces, np.int32)
 
-    def baked(on: str) -> sdfkit.Field:
-        return sdfkit.bake(arrays, resolution=resolution, layout="dense", device=on)
+    def baked(on: str, layout: str) -> sdfkit.Field:
+        return sdfkit.bake(arrays, resolution=resolution, layout=layout, device=on)
 
-    expected, found = baked("cpu"), baked(device)  # compiles, if need be
-    seconds = finished(lambda: baked(device), device, 5)
-    apart = np.abs(found.to_dense() - expected.to_dense()) / expected.voxel_size
+    expected, dense, sparse = baked("cpu", "dense"), baked(device, "dense"), baked(device, "sparse")  # these compile
+    seconds = {layout: finished(partial(baked, device, layout), device, 5) for layout in ("dense", "sparse")}
+
+    def beside(name: str, peer: Callable[..., object], like: sdfkit.Field) -> list[object]:
+        try:
+            peer(*arrays, like, device)  # compiles
+        except (ImportError, RuntimeError) as error:  # Newton is optional, and refuses the CPU
+            return [f"The same with {name}", "", f"Not run: {str(error).splitlines()[0]}", ""]
+        theirs = finished(lambda: peer(*arrays, like, device), device, 3)
+        return [f"The same with {name}", theirs, f"{theirs / seconds[like.layout]:.3g} times as long", ""]
+
+    rate, what = f"{math.prod(dense.shape) / seconds['dense']:.3g} samples a second", f"{path.name} at {resolution}"
+    rows = [
+        [f"A dense bake of {what}", seconds["dense"], rate, "0.1 s at 512"],
+        beside("one Warp mesh query a sample", with_mesh_queries, dense),
+        [f"A sparse bake of {what}", seconds["sparse"], "", ""],
+        beside("Newton's `build_sdf`", with_newton, sparse),
+    ]
+    values = dense.to_dense() / dense.voxel_size
+    apart = np.abs(values - expected.to_dense() / dense.voxel_size)
+    # Signs are left out: the queries have no closures for a mesh's holes.
+    queried = np.abs(with_mesh_queries(*arrays, dense, device).numpy()) / dense.voxel_size
     differences = [
         Difference("Bake: mean difference (voxels)", apart.mean(), 0.01),
         Difference("Bake: largest difference (voxels)", apart.max(), 0.5),
-        Difference("Bake: volume (share)", abs(found.volume / expected.volume - 1), 1e-3),
+        Difference("Bake: volume (share)", abs(dense.volume / expected.volume - 1), 1e-3),
+        Difference(
+            "Bake: median difference from the queries (voxels)", np.median(np.abs(np.abs(values) - queried)), 0.02
+        ),
     ]
-    rate = f"{apart.size / seconds:.3g} samples a second"
-    return [f"A dense bake of {path.name} at {resolution}", seconds, rate, "0.1 s at 512"], differences
+    return rows, differences
 
 
 def tests_pass(device: str, paths: list[str]) -> bool:
@@ -142,12 +166,20 @@ def main() -> int:
     if not wp.get_device(device).is_cuda:
         print("This is no GPU: the CPU is compared with itself, which only tries the script.", flush=True)
     tested = tests_pass(device, options.tests) if options.tests else None
-    results = [bed(device, options.grains, options.steps), pile(device), bake(device, options.mesh, options.resolution)]
+    results = [
+        bakes(device, options.mesh, options.resolution),
+        bed(device, options.grains, options.steps),
+        pile(device),
+    ]
     columns = ["Work", "Time (s)", "Speed", "Target on an H100"]
-    table(f"On {device}, {wp.get_device(device).name}, after compilation", columns, (row for row, _ in results))
+    table(
+        f"On {device}, {wp.get_device(device).name}, after compilation",
+        columns,
+        (row for rows, _ in results for row in rows),
+    )
     differences = [each for _, some in results for each in some]
     rows = ([*each, "passes" if each.passes else "FAILS"] for each in differences)
-    table("Against the CPU", ["Quantity", "Found", "Tolerance", "Verdict"], rows)
+    table("Agreement", ["Quantity", "Found", "Tolerance", "Verdict"], rows)
     print("\nThe tests " + {None: "were skipped.", True: "passed.", False: "FAILED."}[tested])
     return int(tested is False or not all(each.passes for each in differences))
 

@@ -110,16 +110,18 @@ def band_of_brick(tree: TreeData, first: wp.vec3i, width: float) -> Brick:
             gap_z = larger(larger(low[2] - float(BRICK - 1), -high[2]), 0.0)
             if gap_z >= width:
                 continue
-            facet = tree.facets[natural(index)]
-            if facet.base > float(BRICK):  # the box of a large triangle is mostly far from it
-                from_centre = facet_distance_sq(facet, base[0] + 3.5, base[1] + 3.5, base[2] + 3.5)
-                if from_centre > (width + BRICK_RADIUS) * (width + BRICK_RADIUS):
-                    continue
             reach = wp.sqrt(width * width - gap_z * gap_z)
             x = int(larger(low[0] - reach + 1.0, 0.0))
             end_x = int(smaller(high[0] + reach + 1.0, float(BRICK)))
             first_y = int(larger(low[1] - reach + 1.0, 0.0))
             end_y = int(smaller(high[1] + reach + 1.0, float(BRICK)))
+            if wp.min(end_x - x, end_y - first_y) <= 0:
+                continue
+            facet = tree.facets[natural(index)]
+            if facet.base > float(BRICK):  # the box of a large triangle is mostly far from it
+                from_centre = facet_distance_sq(facet, base[0] + 3.5, base[1] + 3.5, base[2] + 3.5)
+                if from_centre > (width + BRICK_RADIUS) * (width + BRICK_RADIUS):
+                    continue
             # The first row in the facet's frame. Steps along x and y lead from it to the others.
             start = base + wp.vec3(float(x), float(first_y), 0.0) - facet.origin
             first_u = Lanes()

@@ -226,9 +226,9 @@ class Field:
     def to_warp(self, device: str | wp.Device | None = None) -> FieldData:
         """The field as an argument for `sdfkit.kernels`, valid while the field lives. It is made once a device.
 
-        None stands for the field's own `device`.
+        None stands for Warp's current device, as it does in `wp.launch`.
         """
-        return self._data(Workers(self._device if device is None else device))
+        return self._data(Workers(device))
 
     def redistance(self) -> "Field":
         """A new dense field with the same surface and signs, whose values are distances to that surface."""

@@ -21,7 +21,7 @@ def use(field):
     field.distance([0, 0, 0])
     field.raycast([0, 0, 3], [0, 0, -1])
     field.to_mesh()
-    field.to_warp()
+    field.to_warp(field.device)
     return field.redistance().distance([0, 0, 0.5])
 
 
@@ -45,9 +45,10 @@ def test_with_no_choice_warps_current_device_is_used(accelerator, saved):
 
 def test_a_field_answers_on_its_own_device(accelerator, saved):
     for field in sdfkit.bake(BALL, resolution=32, device=NAME), sdfkit.load(saved, device=NAME):
-        field.to_warp()
+        field.to_warp(NAME)
         with wp.ScopedDevice("cpu"), accelerator.counted() as counts:
             assert field.distance([0, 0, 0.5]) == pytest.approx(-0.5, abs=0.03)
+            assert str(field.to_warp().landmarks.device) == "cpu"  # where a launch without a device would run
         assert (field.device, len(counts.launches)) == (NAME, 1)
         points = wp.array([(0, 0, 0.5)], dtype=wp.vec3, device="cpu")  # but a Warp array is answered where it is
         assert str(field.distance(points).device) == "cpu"

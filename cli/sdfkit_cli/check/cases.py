@@ -30,7 +30,7 @@ class Case:
 
 def _bake(layout: str, device: str) -> tuple[Values, Values]:
     """Distances to a tilted torus, within the reach of the field."""
-    rotation = trimesh.transformations.euler_matrix(0.7, 0.4, 0.0)[:3, :3]
+    rotation = trimesh.transformations.euler_matrix(0.7, 0.4, 0.0)[:3, :3]  # type: ignore[no-untyped-call]
     torus = trimesh.creation.torus(_MAJOR, _MINOR, 256, 96)
     field = sdfkit.bake(
         (torus.vertices @ rotation.T, torus.faces), resolution=_RESOLUTION, layout=layout, device=device
