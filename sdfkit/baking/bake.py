@@ -124,8 +124,10 @@ def _bake(workers: Workers, triangles: Triangles, name: str, options: Options, p
     vertices, faces = triangles
     box = _box_of(vertices, options, name)
     mesh_bytes, cloud_bytes = _BYTES_PER_TRIANGLE * len(faces), _BYTES_PER_POINT * options.points
-    require_memory(mesh_bytes, f"a mesh of {len(faces):,} triangles", "simplify it")
-    require_memory(cloud_bytes, f"a cloud of {options.points:,} points", "ask for fewer")
+    if mesh_bytes > cloud_bytes:  # the two peaks do not coincide
+        require_memory(mesh_bytes, f"a mesh of {len(faces):,} triangles", "simplify it")
+    else:
+        require_memory(cloud_bytes, f"a cloud of {options.points:,} points", "ask for fewer")
 
     @functools.cache
     def uploaded() -> IndexedMesh:

@@ -66,6 +66,9 @@ def _cross_triangle(
     dU = wp.vec3l(U[2] - U[1], U[0] - U[2], U[1] - U[0]) * turn
     dV = wp.vec3l(V[2] - V[1], V[0] - V[2], V[1] - V[0]) * turn
     one = wp.int64(1 << _FRACTION_BITS)
+    ties = wp.vec3l()  # -1 where a line exactly on the edge misses. The step is downwards, as it is for the depth.
+    for k in range(3):
+        ties[k] = wp.where(dV[k] != zero, dV[k], -dU[k]) >> wp.int64(63)
     end = int(at)
     share = share_rows(piece, end_row - first_row)
     i = first_row + share.first - share.stride
@@ -85,15 +88,13 @@ def _cross_triangle(
         while j + share.parts < end_column:
             j += share.parts
             weights = wp.vec3l()
-            misses = int(0)
+            signs = wp.int64(0)
             for k in range(3):
                 corner = (k + 1) % 3
                 weights[k] = dU[k] * (wp.int64(j) * one - V[corner]) - dV[k] * (wp.int64(i) * one - U[corner])
-                tie = wp.where(dV[k] != zero, dV[k], -dU[k])  # the step is downwards, as it is for the depth
-                misses += wp.where(wp.where(weights[k] != zero, weights[k], tie) < zero, 1, 0)
-            if misses > 0:
-                continue
-            if crossings_out.shape[0] > 0:
+                signs = signs | (weights[k] + ties[k])
+            hit = int(signs >= zero)
+            if hit * crossings_out.shape[0] > 0:  # never, while counting, so the CPU predicts it
                 rise = float(weights[1]) * (triangle[1, axis] - triangle[0, axis])
                 rise += float(weights[2]) * (triangle[2, axis] - triangle[0, axis])
                 depth = triangle[0, axis] + rise / float(area * turn)
@@ -101,7 +102,7 @@ def _cross_triangle(
                 tile = (axis * tiles + (i >> 3)) * tiles + (j >> 3)
                 rest = (past << DEPTH_SHIFT) | (((i & 7) * 8 + (j & 7)) << LINE_SHIFT) | wp.where(enters, 1, 0)
                 crossings_out[end] = (wp.int64(tile) << wp.int64(TILE_SHIFT)) | wp.int64(rest)
-            end += 1
+            end += hit
     return end
 
 
