@@ -10,6 +10,7 @@ NAMES = (
     "scaling",
     "startup",
     "accuracy",
+    "counts",
     "pictures",
     "batches",
     "bed",
