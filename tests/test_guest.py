@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import trimesh
 import warp as wp
+from warp._src import context
 
 import sdfkit
 from field.analytic import LAYOUTS, directions, make_ball
@@ -70,6 +71,16 @@ def test_what_the_host_reads_during_a_capture_is_right_at_once(device):
     assert marks.numpy().tolist() == [1, 2]
 
 
+def test_a_cuda_graph_keeps_the_arrays_that_a_query_uploads(device, monkeypatch):
+    graph, points = mock.Mock(), wp.ones(3, wp.vec3, device)
+    field = make_ball()
+    with wp.ScopedCapture(device), monkeypatch.context() as patched:
+        patched.setitem(context.runtime.captures, -1, graph)  # as if a CUDA capture had begun too
+        field.raycast([0.25, 0.0, 0.0], points)
+    uploaded = [each.wide for launch in graph.sdfkit_arguments for each in launch if getattr(each, "wide", None)]
+    assert [array.numpy().tolist() for array in uploaded] == [[[0.25, 0.0, 0.0]]]
+
+
 @pytest.mark.parametrize("dtype", [wp.vec3, wp.vec3d, wp.float32], ids=lambda dtype: dtype.__name__)
 @pytest.mark.parametrize("make", [make_ball, lambda: sdfkit.Sphere(1.0)], ids=["field", "analytic"])
 def test_distances_have_gradients_under_a_tape(device, make, dtype):
@@ -99,6 +110,15 @@ assert dict(vars(wp.config), kernel_cache_dir=None) == settings
 """
     result = run_python(script)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_the_users_debug_mode_does_not_crash_the_threads():
+    script = """
+wp.config.mode = "debug"
+for _ in range(20):
+    assert (sdfkit.Sphere(1.0).distance(numpy.full((200_000, 3), [0, 0, 3])) == 2).all()
+"""
+    assert run_python(script).returncode == 0
 
 
 def test_a_first_use_from_many_threads_loses_nothing_of_stderr():

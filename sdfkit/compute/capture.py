@@ -20,6 +20,12 @@ def is_capturing(device: wp.Device) -> bool:
     return bool(device.is_capturing and context.runtime.core.wp_apic_get_recording_state())
 
 
+def keep_for_graphs(arguments: tuple[object, ...]) -> None:
+    """Keep a launch's arguments alive with any CUDA graph that is being captured. Warp does so only on the CPU."""
+    for graph in list(context.runtime.captures.values()):
+        vars(graph).setdefault("sdfkit_arguments", []).append(arguments)
+
+
 @contextmanager
 def outside_capture(device: wp.Device) -> Iterator[None]:
     """Run launches at once, on `device` and on the host's CPU."""

@@ -15,6 +15,7 @@ from sdfkit.compute.workers import Workers
 wp.set_module_options(KERNEL_OPTIONS)
 
 _LONGEST = 2**31 - 1  # items of a Warp array
+_SCRATCH = 2**20  # bytes: with one more for each key of a sort, more than CUB asks for
 
 
 def exclusive_scan(values: Any) -> None:
@@ -26,6 +27,12 @@ def exclusive_scan(values: Any) -> None:
     wp.utils.array_scan(values, values, inclusive=False)
 
 
+def _require_scratch(workers: Workers, nbytes: int) -> None:
+    """Warp's sort and sum do nothing, silently, if a GPU has no scratch memory for them. This raises instead."""
+    if is_gpu(workers.device):
+        workers.empty(nbytes, wp.uint8)
+
+
 def sort_keys(workers: Workers, keys: Any, bits: int) -> Any:
     """The int64 `keys` in ascending order. They are from 0 to `2**bits - 1`, and may be overwritten."""
     if not is_gpu(workers.device):
@@ -35,15 +42,18 @@ def sort_keys(workers: Workers, keys: Any, bits: int) -> Any:
         return keys
     if 2 * len(keys) > _LONGEST:
         raise MemoryError
-    buffer = workers.empty(2 * len(keys), wp.int64)
+    buffer, unused_values = workers.empty(2 * len(keys), wp.int64), workers.empty(2 * len(keys), wp.int32)
     wp.copy(buffer, keys)
-    wp.utils.radix_sort_pairs(buffer, workers.empty(len(buffer), wp.int32), len(keys), end_bit=bits)
+    _require_scratch(workers, _SCRATCH + len(keys))
+    wp.utils.radix_sort_pairs(buffer, unused_values, len(keys), end_bit=bits)
     return buffer[: len(keys)]
 
 
 def reduce_sum(workers: Workers, values: Any) -> Any:
     """An array of one element: the sum of floats, or of vectors of floats. It repeats exactly on one device."""
-    return wp.utils.array_sum(values, out=workers.empty(1, values.dtype))
+    total = workers.empty(1, values.dtype)
+    _require_scratch(workers, _SCRATCH)
+    return wp.utils.array_sum(values, out=total)
 
 
 @wp.kernel

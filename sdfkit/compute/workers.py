@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import warp as wp
+from warp._src import context
 
-from sdfkit.compute.capture import is_capturing
+from sdfkit.compute.capture import is_capturing, keep_for_graphs
 from sdfkit.compute.chunks import run_in_chunks
 from sdfkit.compute.device import choose_device, is_gpu
 from sdfkit.compute.kernel_cache import load_kernel
@@ -29,6 +30,7 @@ from sdfkit.errors import SdfkitError
 _LEAST_GRAINS = 4  # a smaller launch is over before another thread has woken
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21  # bytes
 _GPU_WIDTH, _CPU_WIDTH = 2**16, 2**8
+_MOST_THREADS = 2**31 - 1  # of a launch: `wp.tid()` is an int32
 
 
 def _cores() -> int:
@@ -92,7 +94,11 @@ class Workers:
 
     def require_device_memory(self, nbytes: float, what: str) -> None:
         """Raise DeviceMemoryError if the device has memory of its own, and less than `nbytes` of that are free."""
-        if self._on_gpu and nbytes > (free := self.free_memory()):
+        if not self._on_gpu or nbytes <= self.free_memory():
+            return
+        if not self.device.is_capturing:
+            wp.synchronize_device(self.device)  # only then does CUDA's pool give back what earlier work has freed
+        if nbytes > (free := self.free_memory()):
             raise DeviceMemoryError(
                 f"{what} needs {nbytes / 1e9:,.2f} GB on device '{self.device}', but {free / 1e9:,.2f} GB are free"
             )
@@ -104,10 +110,15 @@ class Workers:
             kernel, count = (kernel.gpu, count * kernel.threads_per_item) if self._on_gpu else (kernel.cpu, count)
         if count == 0:
             return
+        if self._on_gpu and count > _MOST_THREADS:
+            raise DeviceMemoryError(f"device '{self.device}' cannot launch {count:,} threads at once")
         load_kernel(kernel, self.device)
+        capturing = is_capturing(self.device)
+        if capturing:
+            keep_for_graphs(arguments)
         options = {"dim": count, "inputs": [0, *arguments], "device": self.device, "record_tape": False}
         # A capture records only the launches of the thread that began it.
-        if self._on_gpu or count < _LEAST_GRAINS * grain or is_capturing(self.device):
+        if self._on_gpu or count < _LEAST_GRAINS * grain or capturing:
             wp.launch(kernel, **options)
         else:
             launch = wp.launch(kernel, **options, block_dim=1, record_cmd=True)
@@ -149,6 +160,8 @@ class Workers:
             try:
                 return wp.empty(shape, dtype=dtype, device=self.device)
             except RuntimeError as error:
+                if self.device.is_cuda:  # clears CUDA's last error, at which CUB's next call would give up silently
+                    context.runtime.core.wp_cuda_context_check(self.device.context)
                 raise DeviceMemoryError(f"device '{self.device}' has no room for {nbytes:,} more bytes") from error
         if nbytes == 0:
             return wp.empty(shape, dtype=dtype, device=self.device)

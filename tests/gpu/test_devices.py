@@ -118,6 +118,12 @@ def test_memory_that_another_program_takes_during_the_bake(accelerator):
         assert sdfkit.bake(BALL, progress=take_all).device == "cpu"
 
 
+def test_memory_that_the_pool_gives_back_counts_as_free(accelerator, monkeypatch):
+    with accelerator.limited(0):
+        monkeypatch.setattr(wp, "synchronize_device", lambda device: setattr(accelerator, "capacity", 2**34))
+        assert sdfkit.bake(BALL, resolution=32, device=NAME).device == NAME
+
+
 def test_only_compute_asks_what_kind_a_device_is():
     sources = [path for folder in ("sdfkit", "cli") for path in (ROOT / folder).rglob("*.py")]
     asking = {path.parent for path in sources if re.search(r"is_(cuda|cpu|gpu)|_on_gpu", path.read_text("utf-8"))}
