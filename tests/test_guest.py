@@ -1,10 +1,12 @@
 """sdfkit within a user's Warp program: graph captures, tapes, settings, threads and the kernel cache."""
 
+import contextlib
 import errno
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -69,6 +71,56 @@ def test_what_the_host_reads_during_a_capture_is_right_at_once(device):
     assert marks.numpy().tolist() == [0, 0]
     wp.capture_launch(capture.graph)
     assert marks.numpy().tolist() == [1, 2]
+
+
+def falling(kind, device):
+    """A world, and its one particle, which starts just above a plane."""
+    world = sdfkit.World(contact="projection" if kind == "projection" else "soft", device=device)
+    dead = sdfkit.Material(restitution=0.1)
+    world.add_body(sdfkit.Plane(), motion="static", material=dead)
+    world.add_body(sdfkit.Box((0.2, 0.2, 0.2)), position=(2, 0, 0.601), material=dead)
+    world.add_body(sdfkit.TriangleMesh(trimesh.creation.box()), position=(2, 0, 0), motion="static", material=dead)
+    if kind == "liquid":
+        return world, world.add_liquid([(0, 0, 0.12)], 0.2)
+    return world, world.add_particles([(0, 0, 0.12)], radius=0.1, material=dead)
+
+
+@pytest.mark.parametrize("kind", ["soft", "projection", "liquid"])
+def test_a_world_is_made_and_read_at_once_in_a_capture_but_not_stepped(device, tmp_path, kind):
+    def story(capture):
+        with capture():
+            world, particles = falling(kind, device)
+            found = [world.dt, *particles.positions[0], len(world.contacts().depth), world.kinetic_energy()]
+            arrays = None if kind == "liquid" else particles.to_warp()
+        world.advance(0.05)
+        with capture():
+            particles.velocities = (1, 0, 0)
+            world.save(tmp_path / "world.npz")
+            loaded = sdfkit.load_world(tmp_path / "world.npz", device=device)
+        for each in world, loaded:
+            each.advance(0.05)
+        positions = particles.positions if arrays is None else arrays.positions.numpy()
+        return [*found, *positions[0], *loaded.momentum(), *loaded.bodies[1].position]
+
+    assert story(lambda: wp.ScopedCapture(device)) == story(contextlib.nullcontext)
+    (world, particles), (untouched, expected) = falling(kind, device), falling(kind, device)
+    with pytest.raises(sdfkit.SimulationError, match="cannot be captured"), wp.ScopedCapture(device):
+        world.advance(0.3)
+    for each in world, untouched:
+        each.advance(0.3)
+    assert 0 < particles.positions[0, 2] == expected.positions[0, 2] < 0.12
+
+
+def test_worlds_on_separate_threads_of_the_cpu():
+    def height(kind):
+        world, particles = falling(kind, "cpu")
+        world.advance(0.1)
+        return particles.positions[0, 2]
+
+    kinds = ["soft", "projection", "liquid"]
+    expected = list(map(height, kinds))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(height, 4 * kinds)) == 4 * expected
 
 
 def test_a_cuda_graph_keeps_the_arrays_that_a_query_uploads(device, monkeypatch):

@@ -1,16 +1,22 @@
-"""Step out of a graph capture that the user has begun.
+"""Keep graph captures apart: step out of one that the user has begun, and hide sdfkit's own from other threads.
 
 A capture defers launches until the graph is replayed. Work whose result the host reads, or that is cached for later
 calls, must run at once instead. Warp pauses captures for its own conditional nodes; those functions are not public.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import warp as wp
 from warp._src import context
 
 from sdfkit.errors import SdfkitError
+
+_RECORDING = threading.Lock()  # the threads of a process share a GPU's stream
+_CPU_CAPTURE = ("_apic_capture", "_apic_graph")  # the attributes in which Warp's runtime holds it
+_thread = threading.local()  # `state` has those attributes while this thread is in `private_capture`
 
 
 def is_capturing(device: wp.Device) -> bool:
@@ -40,3 +46,30 @@ def outside_capture(device: wp.Device) -> Iterator[None]:
                 )
             paused.callback(context.capture_resume, context.capture_pause(each), each)
         yield
+
+
+def _redirected(name: str) -> property:
+    def state(runtime: Any) -> dict[str, Any]:
+        return getattr(_thread, "state", None) or vars(runtime)
+
+    return property(lambda runtime: state(runtime)[name], lambda runtime, value: state(runtime).update({name: value}))
+
+
+@contextmanager
+def private_capture(device: wp.Device) -> Iterator[Any]:
+    """A `wp.ScopedCapture` that on the CPU does not disturb other threads.
+
+    Warp's native code records a CPU graph for one thread, but its Python layer holds the capture for the process. It
+    would refuse to replay another thread's graph, and record that thread's conditionals. So its attributes become
+    properties, which differ from the plain ones only for a thread that is within this block.
+    """
+    with _RECORDING:
+        for name in _CPU_CAPTURE:
+            if not hasattr(context.Runtime, name):
+                setattr(context.Runtime, name, _redirected(name))
+        _thread.state = dict.fromkeys(_CPU_CAPTURE)
+        try:
+            with wp.ScopedCapture(device, force_module_load=False) as capture:
+                yield capture
+        finally:
+            _thread.state = None

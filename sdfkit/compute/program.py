@@ -1,6 +1,5 @@
 """A program of kernels, loops and branches that is recorded once, and replayed with no Python between its stages."""
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import warp as wp
 
 from sdfkit.compute import crew
+from sdfkit.compute.capture import private_capture
 from sdfkit.compute.crew import Job, await_post
 from sdfkit.compute.device import is_gpu
 from sdfkit.compute.kernel_cache import load_kernel
@@ -17,7 +17,6 @@ from sdfkit.compute.workers import Workers
 wp.set_module_options(KERNEL_OPTIONS)
 
 _THREADS_PER_PROCESSOR = 1024  # of a GPU: as many as its registers hold at once
-_RECORDING = threading.Lock()  # Warp records one graph at a time in a process
 
 
 @wp.kernel
@@ -114,7 +113,7 @@ class Program:
     def _graph(self, rank: int) -> Any:
         if rank == len(self._graphs):
             recorder = self._recorder(rank)
-            with _RECORDING, wp.ScopedCapture(self._device, force_module_load=False) as capture:
+            with private_capture(self._device) as capture:
                 if rank == 0:
                     self._script(recorder)
                 else:

@@ -100,7 +100,7 @@ class Workers:
             wp.synchronize_device(self.device)  # only then does CUDA's pool give back what earlier work has freed
         if nbytes > (free := self.free_memory()):
             raise DeviceMemoryError(
-                f"{what} needs {nbytes / 1e9:,.2f} GB on device '{self.device}', but {free / 1e9:,.2f} GB are free"
+                f"{what} needs {nbytes / 1e6:,.1f} MB on device '{self.device}', but {free / 1e6:,.1f} MB are free"
             )
 
     def run(self, kernel: Any, count: int, *arguments: Any, grain: int = 1024) -> None:

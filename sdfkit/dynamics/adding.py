@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.device import default_device
 from sdfkit.dynamics.body import Body, place
 from sdfkit.dynamics.contents import Contents, check_mass, rigid_row
@@ -38,9 +39,6 @@ from sdfkit.mesh.source import MeshSource
 from sdfkit.shapes import inputs
 from sdfkit.shapes.library import AnyShape
 from sdfkit.shapes.triangle_mesh import TriangleMesh
-
-if TYPE_CHECKING:
-    pass
 
 _ZERO = (0.0, 0.0, 0.0)
 _UPRIGHT = (0.0, 0.0, 0.0, 1.0)
@@ -154,7 +152,8 @@ class Adding:
         self, shape: AnyShape, spacing: float, *, position: npt.ArrayLike = _ZERO, orientation: npt.ArrayLike = _UPRIGHT
     ) -> Floats:
         """(n, 3) positions on a cubic lattice in `shape`, half a spacing clear of all bodies and boundaries."""
-        with default_device(self._contents.engine.workers.device):
+        device = self._contents.engine.workers.device
+        with outside_capture(device), default_device(device):
             return filling.fill(self._contents, shape, spacing, position, orientation)
 
     def add_shaped_particles(

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from typing import Any
 
+from sdfkit.compute.capture import is_capturing, outside_capture
 from sdfkit.compute.tables import Rows
 from sdfkit.dynamics import diagnoses
 from sdfkit.dynamics.contents import Contents
@@ -36,13 +37,21 @@ class Driver(ABC):
     def next_step(self) -> float:
         return float(self.clock["natural"])
 
-    @abstractmethod
     def prepare(self) -> None:
         """Bring the device up to date with all edits, and look at the result."""
+        with outside_capture(self.contents.engine.workers.device):
+            self._prepare()
 
-    @abstractmethod
     def records(self, floor: float) -> Rows:
         """The contacts of the present state that are deeper than a share."""
+        with outside_capture(self.contents.engine.workers.device):
+            return self._records(floor)
+
+    @abstractmethod
+    def _prepare(self) -> None: ...
+
+    @abstractmethod
+    def _records(self, floor: float) -> Rows: ...
 
     @abstractmethod
     def _take_steps(self, *, helped: bool) -> None:
@@ -62,6 +71,8 @@ class Driver(ABC):
 
     def run(self, steps: float, seconds: float) -> None:
         """Take so many steps, or so much time. The other is infinite."""
+        if is_capturing(self.contents.engine.workers.device):
+            raise SimulationError("a world's steps cannot be captured in a graph; step it outside wp.ScopedCapture")
         self.prepare()
         if not steps or not seconds:
             return

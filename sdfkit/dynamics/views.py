@@ -5,6 +5,7 @@ from typing import Any
 
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import KERNEL_OPTIONS
 from sdfkit.dynamics.contents import Contents, Stale
 from sdfkit.dynamics.entries import Family
@@ -62,15 +63,16 @@ def _exchange(
 
 class Views:
     def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+        self._contents, self._workers = contents, contents.engine.workers
         self._arrays: dict[Family, ParticleArrays] = {}
         self._changed = contents.engine.memory.table(int, 2)  # anything, and a position by far
 
     def of(self, family: Family) -> ParticleArrays:
         if family not in self._arrays:
             self.take()
-            count, empty = len(family.ids), self._contents.engine.workers.empty
-            self._arrays[family] = ParticleArrays(empty(count, wp.vec3d), empty(count, wp.vec3d), empty(count, wp.vec3))
+            with outside_capture(self._workers.device):
+                arrays = (self._workers.empty(len(family.ids), dtype) for dtype in (wp.vec3d, wp.vec3d, wp.vec3))
+                self._arrays[family] = ParticleArrays(*arrays)
             self.give()
         return self._arrays[family]
 
@@ -83,13 +85,16 @@ class Views:
         self._arrays.pop(family, None)
 
     def give(self) -> None:
-        self._run(None)
+        if self._arrays:
+            with outside_capture(self._workers.device):
+                self._run(None)
 
     def take(self) -> None:
         if self._arrays:
-            self._changed.edit()[:] = 0
-            self._run(self._changed.array)
-            changed, jumped = self._changed.read()
+            with outside_capture(self._workers.device):
+                self._changed.edit()[:] = 0
+                self._run(self._changed.array)
+                changed, jumped = self._changed.read()
             if changed:
                 self._contents.stale |= Stale.PLACES | Stale.JUMPS if jumped else Stale.SPEEDS
 

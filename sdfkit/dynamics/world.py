@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, cast
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.device import choose_device
 from sdfkit.dynamics import checkpoint
 from sdfkit.dynamics.adding import Adding
 from sdfkit.dynamics.body import Body, frozen
@@ -64,7 +66,9 @@ class World(Adding):
     ) -> None:
         given = substeps, iterations, relaxation, sweep_budget, cache_voxel, surface_iterations, surface_tolerance
         projection = Projection.take(contact, dict(zip(asdict(Projection()), given, strict=True)))
-        self._start(start(Options.take(gravity, dt, periodic, mutual_gravity, projection), device, threads))
+        options = Options.take(gravity, dt, periodic, mutual_gravity, projection)
+        with outside_capture(choose_device(device)):
+            self._start(start(options, device, threads))
 
     def _start(self, driver: Driver) -> None:
         self._contents, self._driver, self._handles = driver.contents, driver, Handles(driver)
@@ -191,5 +195,6 @@ def load_world(
 ) -> World:
     """Read a checkpoint that this release, or any earlier one, wrote. Its things are in `bodies` and `particles`."""
     world = World.__new__(World)
-    world._start(checkpoint.read(path, device, threads))
+    with outside_capture(choose_device(device)):
+        world._start(checkpoint.read(path, device, threads))
     return world

@@ -7,6 +7,7 @@ import numpy as np
 import warp as wp
 
 from sdfkit.compute.capture import outside_capture
+from sdfkit.compute.device import default_device
 from sdfkit.compute.lanes import KERNEL_OPTIONS, join, larger, larger3, unravel
 from sdfkit.compute.primitives import gather
 from sdfkit.compute.workers import Workers
@@ -151,6 +152,6 @@ _FORMS: weakref.WeakKeyDictionary[Field, Form] = weakref.WeakKeyDictionary()
 
 def form_of_field(workers: Workers, field: Field) -> Form:
     if field not in _FORMS:
-        with outside_capture(workers.device):
+        with outside_capture(workers.device), default_device(workers.device):
             _FORMS[field] = _describe(workers, field)
     return _FORMS[field]

@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.lanes import LANES, IntLanes, Lanes, Packet, join, larger, natural, smaller
 from sdfkit.compute.tables import Rows, blank
 from sdfkit.compute.workers import Workers
@@ -161,7 +162,8 @@ def build_wide(corners: npt.NDArray[np.float32]) -> tuple[Rows, Rows]:
     """Rows of `Wide`, and the triangles in their order, from (n, 3, 3) corners."""
     assert LEAF <= LANES
     workers, least = Workers("cpu"), corners.min(axis=(0, 1))
-    tree = build_tree(workers, (corners - least) * np.float32(_CODE_RANGE / (corners - least).max()))
+    with outside_capture(workers.device):
+        tree = build_tree(workers, (corners - least) * np.float32(_CODE_RANGE / (corners - least).max()))
     corners, binary = corners[tree.order], tree.fetch_nodes()
     lows, highs = corners.min(axis=1), corners.max(axis=1)
     sides = binary["upper"] - binary["lower"]

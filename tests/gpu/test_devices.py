@@ -82,6 +82,8 @@ def test_the_cpu_never_touches_a_gpu(accelerator, saved, tmp_path):
         world.save(tmp_path / "world.npz")
         sdfkit.load_world(tmp_path / "world.npz", device="cpu").bodies[0].shape.to_mesh()
         assert len(sdfkit.World(device="cpu").fill(sdfkit.Sphere(1), 0.3))
+        world.add_body(sdfkit.Field.from_array(field.to_dense(), field.origin, field.voxel_size), position=(0, 0, 9))
+        world.step()
     assert counts == Counts()
 
 
@@ -97,11 +99,11 @@ def test_a_pickled_field_keeps_its_device_where_that_exists(accelerator):
 @pytest.mark.parametrize("options", [{"resolution": 160}, {"resolution": 400, "layout": "sparse"}])
 def test_a_gpu_with_too_little_memory(accelerator, options):
     with accelerator.limited(15_000_000):
-        refusal = rf"needs 0\.\d+ GB on device '{NAME}', but 0\.0\d GB are free; .* use device 'cpu'"
+        refusal = rf"needs \d+\.\d MB on device '{NAME}', but \d+\.\d MB are free; .* use device 'cpu'"
         with pytest.raises(FieldError, match=refusal), accelerator.counted() as counts:
             sdfkit.bake(BALL, device=NAME, **options)
         assert "layout" in options or counts == Counts()  # the bricks are counted only once the surface is known
-        with wp.ScopedDevice(NAME), pytest.warns(SdfkitWarning, match="GB are free, so the CPU was used"):
+        with wp.ScopedDevice(NAME), pytest.warns(SdfkitWarning, match="MB are free, so the CPU was used"):
             field = sdfkit.bake(BALL, **options)
     assert (field.device, field.report.warnings) == ("cpu", [])
     np.testing.assert_array_equal(field.to_dense(), sdfkit.bake(BALL, device="cpu", **options).to_dense())

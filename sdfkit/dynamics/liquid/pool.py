@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.tables import Rows, blank
 from sdfkit.dynamics.columns import flatten, read_like
 from sdfkit.dynamics.contents import Contents, Stale
@@ -42,7 +43,8 @@ class Pool:
 
     @cached_property
     def engine(self) -> LiquidEngine:
-        return LiquidEngine(self._solids)
+        with outside_capture(self._solids.workers.device):
+            return LiquidEngine(self._solids)
 
     @property
     def next_step(self) -> float:
@@ -62,7 +64,8 @@ class Pool:
         new["position"], new["velocity"] = contents.options.wrapped(positions), velocities
         new["batch"], new["row"] = len(self.batches), np.arange(len(new))
         drops = np.concatenate([self.engine.pairs.drops.read(), new], dtype=new.dtype)
-        check_places(contents, drops, [*self.batches, batch], batch)
+        with outside_capture(self._solids.workers.device):
+            check_places(contents, drops, [*self.batches, batch], batch)
         batch.first_id, batch.count = contents.next_id, len(new)
         contents.next_id += len(new)
         self._install([*self.batches, batch], drops)
@@ -87,7 +90,8 @@ class Pool:
         positions = self.contents.options.wrapped(positions)
         moved = slots[(drops["position"][slots] != positions).any(axis=1)]
         drops["position"][slots], drops["guess"][moved] = positions, 0
-        check_places(self.contents, drops, self.batches, batch, spaced=False)
+        with outside_capture(self._solids.workers.device):
+            check_places(self.contents, drops, self.batches, batch, spaced=False)
         self.engine.pairs.drops.fill(drops)
         self.outdate(Stale.PLACES)
 

@@ -29,7 +29,7 @@ class ProjectionDriver(Driver):
         self._surveyed = 0  # things with lower ids have been looked at since they were added
         self._cached: object = None  # what the cache's planes stand for
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         contents, engine = self.contents, self.engine
         self.views.take()
         if not contents.stale:
@@ -68,7 +68,7 @@ class ProjectionDriver(Driver):
         engine.install_traces(engine.snapshot().traces_of(~grains, ~members, renumber=False))
         return np.append(members[::-1], grains)
 
-    def records(self, floor: float) -> Rows:
+    def _records(self, floor: float) -> Rows:
         self.engine.run(looking=True, helped=len(self.engine.tables["items"]) * 2e-7 > WORTH_HELP)
         return records_of(self.engine, floor)
 

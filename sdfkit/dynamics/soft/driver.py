@@ -31,7 +31,7 @@ class SoftDriver(Driver):
     def next_step(self) -> float:
         return self.pool.next_step if self.pool.batches else super().next_step
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         self.views.take()
         if self.contents.stale:
             self.pool.outdate(self.contents.stale)
@@ -70,7 +70,7 @@ class SoftDriver(Driver):
         if engine.settings.read()["fixed"][0] and stale & (Stale.PLACES | Stale.LOADS):
             diagnoses.warn_of_few_steps(contents, engine.settings.read()[0])
 
-    def records(self, floor: float) -> Rows:
+    def _records(self, floor: float) -> Rows:
         engine = self.engine
         while True:
             self._pass(clock.REPORT, floor)
