@@ -191,6 +191,11 @@ class Accelerator:
         def free_memory(original, device):
             return self.capacity - self._allocator.used if device is self.device else original(device)
 
+        @_patch(context.Device, "is_capturing")
+        def is_capturing(original, device):
+            """Warp has one native recorder for the CPU, so a capture on this device takes the host's fills too."""
+            return original(device) or (device.alias == "cpu" and original(self.device))
+
         @_patch(wp, "is_conditional_graph_supported")
         def conditional_graphs(original):
             return original() or not wp.is_cuda_available()

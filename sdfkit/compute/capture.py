@@ -6,7 +6,7 @@ calls, must run at once instead. Warp pauses captures for its own conditional no
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import warp as wp
@@ -32,11 +32,16 @@ def keep_for_graphs(arguments: tuple[object, ...]) -> None:
         vars(graph).setdefault("sdfkit_arguments", []).append(arguments)
 
 
+def outside_capture(device: wp.Device) -> AbstractContextManager[None]:
+    """Run launches at once, on `device` and on the host's CPU. With no capture it costs a microsecond or two."""
+    cpu = context.runtime.cpu_device
+    return _paused(cpu, device) if is_capturing(device) or (device is not cpu and is_capturing(cpu)) else nullcontext()
+
+
 @contextmanager
-def outside_capture(device: wp.Device) -> Iterator[None]:
-    """Run launches at once, on `device` and on the host's CPU."""
+def _paused(*devices: wp.Device) -> Iterator[None]:
     with ExitStack() as paused:
-        for each in (wp.get_device("cpu"), device):
+        for each in devices:
             if not is_capturing(each):
                 continue
             if each.is_cuda and not (each.stream in each.captures and wp.is_conditional_graph_supported()):

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from sdfkit.compute.capture import outside_capture
 from sdfkit.compute.device import is_gpu
 from sdfkit.compute.workers import Workers
 
@@ -17,7 +18,9 @@ def blank(dtype: Any, count: int) -> Rows:
     """Zeroed rows on the host. A Warp struct gives a structured array."""
     if hasattr(dtype, "numpy_dtype"):
         return np.zeros(count, np.dtype(dtype.numpy_dtype()))
-    return wp.zeros(count, dtype=dtype, device="cpu").numpy()
+    rows = wp.empty(count, dtype=dtype, device="cpu").numpy()
+    rows[...] = 0  # by NumPy, so that no graph capture can defer it
+    return rows
 
 
 def as_bytes(rows: Rows) -> Rows:
@@ -45,13 +48,15 @@ class Table:
         if self.array is not None and len(self) == count:
             return
         self.array = self._host = None  # free the old ones first
-        self.array = self._memory.workers.empty(count, self._dtype)
+        with outside_capture(self._memory.workers.device):
+            self.array = self._memory.workers.empty(count, self._dtype)
         self._edited = False
         self._memory.moved = True
 
     def read(self) -> Rows:
         if self._host is None:
-            rows = self.array.numpy() if len(self) else blank(self._dtype, 0)
+            with outside_capture(self._memory.workers.device):
+                rows = self.array.numpy() if len(self) else blank(self._dtype, 0)
             self._host = rows if self._memory.shared else rows.copy()
         return self._host
 
